@@ -1,0 +1,190 @@
+//! Lane-wise operations from one generic source, compiled once for each vector width.
+
+use super::{LANES, Mask, Row, Word};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Level {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    /// AVX-512 with a population count instruction (Ice Lake, Zen 4 and later).
+    #[cfg(target_arch = "x86_64")]
+    Avx512Popcount,
+}
+
+/// Proof that this CPU has a set of vector instructions: only [`Simd::available`] makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd(pub(super) Level);
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+fn with_avx2<T, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+    work(out)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
+fn with_avx512<T, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+    work(out)
+}
+
+#[inline(never)]
+fn with_baseline<T, R>(out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+    work(out)
+}
+
+impl Simd {
+    /// The paths that this CPU can run, fastest first.
+    pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let detected = {
+            use std::arch::is_x86_feature_detected as has;
+            let avx2 = has!("avx2") && has!("fma");
+            let avx512 = has!("avx512f") && has!("avx512bw") && has!("avx512cd");
+            let avx512 = avx2 && avx512 && has!("avx512dq") && has!("avx512vl");
+            let popcount = avx512 && has!("avx512vpopcntdq");
+            [(Level::Avx512Popcount, popcount), (Level::Avx512, avx512), (Level::Avx2, avx2)]
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let detected: [(Level, bool); 0] = [];
+        let present = detected.into_iter().filter_map(|(level, found)| found.then_some(level));
+        present.chain([Level::Portable]).map(Self).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512Popcount => "avx512-popcount",
+        }
+    }
+
+    /// Runs `work`, which must be `#[inline(always)]`, compiled for this vector width.
+    /// `out` is a parameter so that the compiler knows that nothing else points into it.
+    #[inline(always)]
+    pub fn run<T, R>(self, out: &mut T, work: impl FnOnce(&mut T) -> R) -> R {
+        match self.0 {
+            Level::Portable => with_baseline(out, work),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `available` found these features on this CPU.
+            Level::Avx2 => unsafe { with_avx2(out, work) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Level::Avx512 | Level::Avx512Popcount => unsafe { with_avx512(out, work) },
+        }
+    }
+
+    /// The row whose lanes are `value(lane)`.
+    #[inline(always)]
+    pub fn generate(self, value: impl Fn(usize) -> u32) -> Word {
+        Word::each(|row| {
+            self.run(
+                row,
+                #[inline(always)]
+                move |row: &mut Row| {
+                    for (lane, out) in row.iter_mut().enumerate() {
+                        *out = value(lane);
+                    }
+                },
+            )
+        })
+    }
+
+    #[inline(always)]
+    pub fn map1(self, a: &Word, f: impl Fn(u32) -> u32) -> Word {
+        match a.row() {
+            Err(a) => Word::same(f(a)),
+            Ok(a) => self.generate(move |lane| f(a[lane])),
+        }
+    }
+
+    #[inline(always)]
+    pub fn map2(self, a: &Word, b: &Word, f: impl Fn(u32, u32) -> u32) -> Word {
+        match (a.row(), b.row()) {
+            (Err(a), Err(b)) => Word::same(f(a, b)),
+            (Ok(a), Err(b)) => self.generate(move |lane| f(a[lane], b)),
+            (Err(a), Ok(b)) => self.generate(move |lane| f(a, b[lane])),
+            (Ok(a), Ok(b)) => self.generate(move |lane| f(a[lane], b[lane])),
+        }
+    }
+
+    /// Fastest where `c` is the operand most often a scalar.
+    #[inline(always)]
+    pub fn map3(self, a: &Word, b: &Word, c: &Word, f: impl Fn(u32, u32, u32) -> u32) -> Word {
+        match c.row() {
+            Err(c) => self.map2(a, b, move |a, b| f(a, b, c)),
+            Ok(c) => {
+                let (a, b) = (self.widen(a), self.widen(b));
+                let (Ok(a), Ok(b)) = (a.row(), b.row()) else { unreachable!("widened") };
+                self.generate(move |lane| f(a[lane], b[lane], c[lane]))
+            }
+        }
+    }
+
+    fn widen(self, word: &Word) -> Word {
+        word.scalar().map_or_else(|| word.clone(), |value| self.generate(move |_| value))
+    }
+
+    /// All ones in `lanes`, zero elsewhere.
+    pub fn selector(self, lanes: Mask) -> Word {
+        Word::each(|row| {
+            self.run(
+                row,
+                #[inline(always)]
+                |row: &mut Row| lanes.expand(u32::MAX, 0, row),
+            )
+        })
+    }
+
+    /// `inside` where `selector` is set, else `outside`.
+    pub fn select(self, selector: &Word, inside: &Word, outside: &Word) -> Word {
+        self.map3(selector, inside, outside, |chosen, a, b| a & chosen | b & !chosen)
+    }
+
+    /// Those of `lanes` whose value passes `test`.
+    #[inline(always)]
+    pub fn filter(self, word: &Word, lanes: Mask, test: impl Fn(u32) -> bool) -> Mask {
+        let row = match word.row() {
+            Ok(row) => row,
+            Err(value) => return if test(value) { lanes } else { Mask::NONE },
+        };
+        let mut found = Mask::NONE;
+        self.run(
+            &mut found,
+            #[inline(always)]
+            move |found: &mut Mask| {
+                for (index, chunk) in row.as_chunks::<32>().0.iter().enumerate() {
+                    let bits = (0..32).fold(0, |bits, i| bits | u32::from(test(chunk[i])) << i);
+                    found.0[index / 2] |= u64::from(bits) << (index % 2 * 32);
+                }
+            },
+        );
+        found & lanes
+    }
+
+    /// Turns a row back into a scalar if `lanes` agree on it, as they do on a pointer that was
+    /// saved while they were apart. This changes speed, never results.
+    #[inline(always)]
+    pub fn narrow(self, word: &mut Word, lanes: &Mask) {
+        if word.row().is_ok() {
+            self.narrow_row(word, lanes);
+        }
+    }
+
+    fn narrow_row(self, word: &mut Word, lanes: &Mask) {
+        let Ok(row) = word.row() else { return };
+        let value = row[lanes.lowest() % LANES];
+        let quick = lanes.iter().take(4).fold(0, |differing, lane| differing | (row[lane] ^ value));
+        if quick == 0 && self.filter(word, *lanes, move |lane| lane != value).is_empty() {
+            let writer = word.writer;
+            *word = Word::same(value);
+            word.writer = writer;
+        }
+    }
+}

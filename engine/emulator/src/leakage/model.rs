@@ -1,0 +1,127 @@
+//! The terms that a step can have, and their weights.
+
+use std::ops::BitAnd;
+
+/// Each is tested by itself. The effects of the documented model are split where a step has two
+/// of a kind, so that neither can hide the other and each has one partner instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Term {
+    Value,
+    SecondValue,
+    Register,
+    SecondRegister,
+    OperandA,
+    OperandB,
+    OperandC,
+    OperandCHigh,
+    Result,
+    ResultHigh,
+    Bus,
+    BusDirection,
+    Memory,
+    Address,
+    Flags,
+    Timing,
+    DivideTiming,
+}
+
+impl Term {
+    /// Each term in order, with its name and the key that weighs it in a model file.
+    pub const ALL: [(Self, &str, &str); 17] = [
+        (Self::Value, "value", "value"),
+        (Self::SecondValue, "second value", "value"),
+        (Self::Register, "register", "register"),
+        (Self::SecondRegister, "second register", "register"),
+        (Self::OperandA, "latch A", "operand"),
+        (Self::OperandB, "latch B", "operand"),
+        (Self::OperandC, "latch C", "operand"),
+        (Self::OperandCHigh, "latch C, high word", "operand"),
+        (Self::Result, "result", "result"),
+        (Self::ResultHigh, "result, high word", "result"),
+        (Self::Bus, "last word moved", "bus"),
+        (Self::BusDirection, "last word in the same direction", "bus_direction"),
+        (Self::Memory, "memory", "memory"),
+        (Self::Address, "address", "address"),
+        (Self::Flags, "flags", "flags"),
+        (Self::Timing, "branch or condition", "timing"),
+        (Self::DivideTiming, "cycles of a division", "timing"),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Terms(u32);
+
+impl Terms {
+    pub const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub fn has(self, term: Term) -> bool {
+        self.0 >> term as u32 & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    pub fn is_empty(self) -> bool {
+        self == Self::NONE
+    }
+
+    /// How many of these come before `term`.
+    #[inline(always)]
+    pub fn position(self, term: Term) -> usize {
+        Self(self.0 & ((1 << term as u32) - 1)).len()
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Term> {
+        let mut left = self.0;
+        std::iter::from_fn(move || {
+            let term = Term::ALL.get(left.trailing_zeros() as usize)?.0;
+            left &= left - 1;
+            Some(term)
+        })
+    }
+}
+
+impl FromIterator<Term> for Terms {
+    fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Self {
+        Self(terms.into_iter().fold(0, |bits, term| bits | 1 << term as u32))
+    }
+}
+
+impl BitAnd for Terms {
+    type Output = Self;
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub terms: Terms,
+    pub weights: [u8; Term::ALL.len()],
+    /// Equally likely values of the noise on the sum; empty for none.
+    pub noise: Vec<i16>,
+}
+
+impl Model {
+    /// With these bounds a sample fits an `i16`: a step's terms have at most 320 bits together.
+    pub const MAX_WEIGHT: u8 = 32;
+    pub const MAX_NOISE: i16 = 16_000;
+
+    /// `weight` answers for a key of a model file. Timing is always tested, and never summed.
+    pub fn new(weight: impl Fn(&str) -> Option<u8>, noise: Vec<i16>) -> Self {
+        let weights =
+            Term::ALL.map(|(_, _, key)| if key == "timing" { Some(0) } else { weight(key) });
+        Self {
+            terms: Term::ALL
+                .iter()
+                .zip(weights)
+                .filter_map(|(entry, w)| w.map(|_| entry.0))
+                .collect(),
+            weights: weights.map(|weight| weight.unwrap_or(0).min(Self::MAX_WEIGHT)),
+            noise: noise.iter().map(|x| *x.clamp(&-Self::MAX_NOISE, &Self::MAX_NOISE)).collect(),
+        }
+    }
+}

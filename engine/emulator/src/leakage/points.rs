@@ -1,0 +1,99 @@
+//! The program points that traces have reached, and their order.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::step::Step;
+
+/// One block in one call context and iteration; or, with no steps, one target of a computed jump,
+/// whose path is the jump's followed by two more numbers.
+pub(super) struct Point {
+    pub path: Arc<[u32]>,
+    pub steps: Arc<[Step]>,
+    /// Where its sums and its steps begin, counted in the order of discovery.
+    pub first_slot: usize,
+    pub first_step: usize,
+    /// Its first sample's position in the trace. Valid after [`Points::number`].
+    pub column: usize,
+    /// The point that followed it last time, and most likely will again.
+    next: usize,
+}
+
+#[derive(Default)]
+pub struct Points {
+    pub(super) points: Vec<Point>,
+    index: FxHashMap<Arc<[u32]>, usize>,
+    /// The points in the order of execution. Valid after [`Self::number`].
+    pub(super) order: Vec<usize>,
+    pub(super) slots: usize,
+    pub(super) steps: usize,
+    /// Roughly what this table occupies.
+    pub(super) bytes: usize,
+}
+
+impl Points {
+    pub(super) fn find(&self, path: &[u32]) -> Option<usize> {
+        self.index.get(path).copied()
+    }
+
+    /// The column of the first step at `path`.
+    pub(super) fn column(&self, path: &[u32]) -> Option<usize> {
+        self.find(path).map(|number| self.points[number].column)
+    }
+
+    /// Finds or adds the point at `path`, which was reached after point `previous`.
+    pub(super) fn reach(
+        &mut self,
+        previous: usize,
+        path: &[u32],
+        steps: Option<&Arc<[Step]>>,
+        slots: usize,
+    ) -> usize {
+        let guess = self.points.get(previous).map_or(0, |point| point.next);
+        if self.points.get(guess).is_some_and(|point| *point.path == *path) {
+            return guess;
+        }
+        let number = self.find(path).unwrap_or_else(|| {
+            let (path, steps): (Arc<[u32]>, Arc<[Step]>) =
+                (path.into(), steps.cloned().unwrap_or_default());
+            let (first_slot, first_step) = (self.slots, self.steps);
+            self.slots += slots;
+            self.steps += steps.len();
+            self.bytes += 2 * size_of::<Point>() + size_of_val(&*path);
+            self.index.insert(path.clone(), self.points.len());
+            self.points.push(Point { path, steps, first_slot, first_step, column: 0, next: 0 });
+            self.points.len() - 1
+        });
+        if let Some(point) = self.points.get_mut(previous) {
+            point.next = number;
+        }
+        number
+    }
+
+    /// Gives each step its column. The order depends on the paths alone, not on who came first.
+    pub fn number(&mut self) {
+        if self.order.len() == self.points.len() {
+            return;
+        }
+        self.order = (0..self.points.len()).collect();
+        self.order.sort_by(|&a, &b| self.points[a].path.cmp(&self.points[b].path));
+        let mut column = 0;
+        for &number in &self.order {
+            self.points[number].column = column;
+            column += self.points[number].steps.len();
+        }
+    }
+
+    pub fn columns(&self) -> usize {
+        self.steps
+    }
+
+    /// The instruction address of each column.
+    pub fn addresses(&self) -> Vec<u32> {
+        self.order
+            .iter()
+            .flat_map(|&n| self.points[n].steps.iter().map(|step| step.address))
+            .collect()
+    }
+}

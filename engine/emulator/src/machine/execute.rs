@@ -1,0 +1,274 @@
+//! Executes steps for one group of lanes, and tells an observer each term of the leakage model.
+
+use super::cpu::{Cpu, Hidden};
+use super::{Machine, alu, dsp, float};
+use crate::fault::{Cause, Trap};
+use crate::lanes::{Mask, Word};
+use crate::leakage::{Observer, Term};
+use crate::step::{Action, Condition, Op, Reg, Step};
+
+/// A group of lanes at work on one block.
+pub struct Executor<'a, 'p, O> {
+    pub machine: &'a mut Machine<'p>,
+    pub cpu: &'a mut Cpu,
+    pub observer: &'a mut O,
+    pub lanes: Mask,
+}
+
+impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
+    /// Returns the lanes that executed the last step, or the failed step's address.
+    pub fn run(&mut self, steps: &[Step]) -> Result<Mask, (Trap, u32)> {
+        let mut passed = self.lanes;
+        for step in steps {
+            self.observer.begin(step);
+            let outcome = match step.condition {
+                Condition::Always => self.execute(step).map(|()| self.lanes),
+                _ => self.execute_if(step),
+            };
+            passed = outcome.map_err(|trap| (trap, step.address))?;
+            self.observer.end(step);
+        }
+        Ok(passed)
+    }
+
+    /// A step whose condition fails still takes its place in the trace, with every term zero.
+    fn execute_if(&mut self, step: &Step) -> Result<Mask, Trap> {
+        let (v, all) = (self.machine.simd, self.lanes);
+        let passing = match step.condition {
+            Condition::Flags(table) => {
+                v.filter(&self.cpu[Reg::NZCV], all, move |f| u32::from(table) >> (f >> 28) & 1 != 0)
+            }
+            Condition::Zero(wanted) => {
+                v.filter(&self.cpu[step.a], all, move |a| (a == 0) == wanted)
+            }
+            Condition::Always => all,
+        };
+        if step.terms.has(Term::Timing) {
+            self.observer.condition(step, passing.count());
+        }
+        let skip = |cpu: &mut Cpu| cpu.cycles = cpu.cycles.wrapping_add(u32::from(step.part == 0));
+        // A plain branch does the same here whether it is taken or not.
+        if passing == all || matches!(step.action, Action::Branch(_)) && step.d == Reg::NONE {
+            self.execute(step)?;
+        } else if passing.is_empty() {
+            skip(self.cpu);
+        } else {
+            let mut skipped = self.cpu.clone();
+            skip(&mut skipped);
+            self.lanes = passing;
+            self.observer.restrict(passing);
+            self.execute(step)?;
+            self.lanes = all;
+            self.cpu.absorb(v, skipped, all - passing, all);
+        }
+        Ok(passing)
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, step: &Step) -> Result<(), Trap> {
+        self.cpu.cycles = self.cpu.cycles.wrapping_add(step.cycles.into());
+        self.cpu[Reg::PC] = Word::same(step.address.wrapping_add(4));
+        self.drive_from(step, Term::OperandA, Hidden::OperandA, step.a);
+        self.drive_from(step, Term::OperandB, Hidden::OperandB, step.b);
+        self.drive_from(step, Term::OperandC, Hidden::OperandC, step.c);
+        match step.action {
+            Action::Compute(op) => self.compute(step, op),
+            Action::Load(access) => self.load(step, access),
+            Action::Store(access) => self.store(step, access),
+            Action::Nop | Action::It(_) => Ok(()),
+            Action::Branch(_) if step.d == Reg::NONE => Ok(()),
+            _ => self.uncommon(step),
+        }
+    }
+
+    #[inline(never)]
+    fn uncommon(&mut self, step: &Step) -> Result<(), Trap> {
+        let v = self.machine.simd;
+        let link = Word::same(step.next_address() | 1);
+        match step.action {
+            Action::Long(product) => {
+                self.drive_from(step, Term::OperandCHigh, Hidden::OperandCHigh, step.e);
+                let addend = step.c.is_data().then(|| [&self.cpu[step.d], &self.cpu[step.e]]);
+                let [low, high] =
+                    dsp::long(v, product, &self.cpu[step.a], &self.cpu[step.b], addend);
+                self.drive(step, Term::Result, Hidden::Result, &low);
+                self.drive(step, Term::ResultHigh, Hidden::ResultHigh, &high);
+                self.write(step, low)?;
+                self.write_second(step, high)
+            }
+            Action::WriteApsr { nzcvq, ge } => {
+                let fields = [
+                    (Reg::NZCV, 0xf << 28, nzcvq),
+                    (Reg::Q, 1 << 27, nzcvq),
+                    (Reg::GE, 0xf << 16, ge),
+                ];
+                let old = [self.cpu[Reg::NZCV].clone(), self.cpu[Reg::GE].clone()];
+                for (reg, field, _) in fields.into_iter().filter(|&(_, _, written)| written) {
+                    self.cpu[reg] =
+                        v.map1(&self.cpu[step.b], move |x| x & field).written_by(step.address);
+                }
+                if step.terms.has(Term::Flags) {
+                    let pairs = [[&old[0], &self.cpu[Reg::NZCV]], [&old[1], &self.cpu[Reg::GE]]];
+                    self.observer.distances(step, Term::Flags, pairs);
+                }
+                Ok(())
+            }
+            Action::Branch(_) => self.write(step, link),
+            Action::Jump { relative, interworking } => {
+                let base = if relative { step.address.wrapping_add(4) } else { 0 };
+                let thumb = u32::from(!interworking);
+                self.machine.target =
+                    v.map1(&self.cpu[step.b], move |x| x.wrapping_add(base) | thumb);
+                self.write(step, link)
+            }
+            Action::Unsupported(what) => Err(self.trap(Cause::Unsupported(what))),
+            _ => Err(self.trap(Cause::Undefined)),
+        }
+    }
+
+    #[inline(always)]
+    fn compute(&mut self, step: &Step, op: Op) -> Result<(), Trap> {
+        let v = self.machine.simd;
+        let computed = alu::operand(v, step, self.cpu);
+        let b = computed.as_ref().unwrap_or(&self.cpu[step.b]);
+        let result = alu::compute(v, op, step, b, self.cpu);
+        if step.sets_flags {
+            let flags = alu::flags(v, op, step, b, &result, self.cpu);
+            self.set_flags(step, Reg::NZCV, flags);
+        } else if step.sets_ge() || matches!(op, Op::Divide { .. }) || self.machine.program.reads_q
+        {
+            let b = b.clone();
+            self.side_effects(step, op, &b, &result);
+        }
+        self.drive(step, Term::Result, Hidden::Result, &result);
+        self.write(step, result)
+    }
+
+    #[inline(never)]
+    fn side_effects(&mut self, step: &Step, op: Op, b: &Word, result: &Word) {
+        let (v, a) = (self.machine.simd, &self.cpu[step.a]);
+        match op {
+            Op::Parallel { parts, signed, .. } if step.sets_ge() => {
+                let bits = dsp::greater_or_equal(v, parts, signed, a, b);
+                self.set_flags(step, Reg::GE, bits);
+            }
+            Op::Divide { signed } => {
+                let delay = alu::divide_delay(v, signed, a, b);
+                self.cpu.delay(v, &delay);
+                // In unary, so that the term's count of bits is the count of cycles.
+                self.leak(
+                    step,
+                    Term::DivideTiming,
+                    &Word::ZERO,
+                    &v.map1(&delay, |n| (1 << (n & 31)) - 1),
+                );
+            }
+            _ => {
+                if let Some(saturated) = dsp::saturated(v, op, [a, b, &self.cpu[step.c]], result) {
+                    self.cpu[Reg::Q] =
+                        v.map2(&self.cpu[Reg::Q], &saturated, |q, new| q | new << 27);
+                }
+            }
+        }
+    }
+
+    pub(super) fn trap(&self, cause: Cause) -> Trap {
+        Trap { cause, lane: self.lanes.lowest() }
+    }
+
+    #[inline(always)]
+    pub(super) fn leak(&mut self, step: &Step, term: Term, old: &Word, new: &Word) {
+        if step.terms.has(term) {
+            self.observer.distance(step, term, old, new);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn drive(&mut self, step: &Step, term: Term, latch: Hidden, new: &Word) {
+        if step.terms.has(term) {
+            self.observer.distance(step, term, &self.cpu[latch], new);
+            self.cpu[latch] = new.clone().written_by(step.address);
+        }
+    }
+
+    #[inline(always)]
+    fn drive_from(&mut self, step: &Step, term: Term, latch: Hidden, source: Reg) {
+        if step.terms.has(term) {
+            self.observer.distance(step, term, &self.cpu[latch], &self.cpu[source]);
+            self.cpu[latch] = self.cpu[source].clone().written_by(step.address);
+        }
+    }
+
+    #[inline(always)]
+    fn set_flags(&mut self, step: &Step, flags: Reg, new: Word) {
+        if step.terms.has(Term::Flags) {
+            self.observer.distance(step, Term::Flags, &self.cpu[flags], &new);
+        }
+        self.cpu[flags] = new.written_by(step.address);
+    }
+
+    /// Writes the destination `d`.
+    #[inline(always)]
+    pub(super) fn write(&mut self, step: &Step, word: Word) -> Result<(), Trap> {
+        self.write_to(step, step.d, [Term::Value, Term::Register], word)
+    }
+
+    /// Writes the second destination `e`.
+    pub(super) fn write_second(&mut self, step: &Step, word: Word) -> Result<(), Trap> {
+        self.write_to(step, step.e, [Term::SecondValue, Term::SecondRegister], word)
+    }
+
+    #[inline(always)]
+    fn write_to(
+        &mut self,
+        step: &Step,
+        reg: Reg,
+        terms: [Term; 2],
+        mut word: Word,
+    ) -> Result<(), Trap> {
+        if reg == Reg::SP {
+            word = self.checked_stack_pointer(&word)?;
+        } else if reg == Reg::PC || !reg.is_data() {
+            return self.write_special(step, reg, word);
+        }
+        self.leak(step, terms[0], &Word::ZERO, &word);
+        if step.terms.has(terms[1]) {
+            self.observer.distance(step, terms[1], &self.cpu[reg], &word);
+        }
+        self.cpu[reg] = word.written_by(step.address);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_special(&mut self, step: &Step, reg: Reg, word: Word) -> Result<(), Trap> {
+        let v = self.machine.simd;
+        match reg {
+            Reg::NONE => {}
+            Reg::PC => self.machine.target = word,
+            Reg::NZCV => self.set_flags(step, reg, word),
+            Reg::FPSCR
+                if !v.filter(&word, self.lanes, |x| x & float::MODE_BITS != 0).is_empty() =>
+            {
+                return Err(self.trap(Cause::Unsupported("an FPSCR mode other than the default")));
+            }
+            _ => self.cpu[reg] = word,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn checked_stack_pointer(&mut self, word: &Word) -> Result<Word, Trap> {
+        let mut word = self.machine.simd.map1(word, |pointer| pointer & !3);
+        self.machine.simd.narrow(&mut word, &self.lanes);
+        let lane = match word.row() {
+            Ok(row) => self.lanes.iter().min_by_key(|&lane| row[lane]).unwrap_or(0),
+            Err(_) => self.lanes.lowest(),
+        };
+        let (pointer, limit) = (word.lane(lane), self.machine.program.rules.stack_limit);
+        if pointer < limit {
+            return Err(Trap { cause: Cause::StackOverflow { pointer, limit }, lane });
+        }
+        self.machine.lowest_stack = self.machine.lowest_stack.min(pointer);
+        Ok(word)
+    }
+}

@@ -1,0 +1,137 @@
+//! Lanes that are at the same program point.
+//!
+//! A point is a path of numbers. Each active function adds its count of unforeseen jumps, its
+//! entry address, a (rank, iteration) for each enclosing loop, and the rank of its block. Every
+//! trace visits its points in increasing order, so running the lowest point first makes lanes
+//! meet again as early as they can, and the same paths line up samples across traces.
+
+use super::cpu::Cpu;
+use crate::lanes::Mask;
+use crate::program::{Block, Edge, Function};
+use crate::step::Reg;
+
+/// The registers that a function must preserve (AAPCS): r4 to r11, sp, and s16 to s31.
+pub fn callee_saved() -> impl Iterator<Item = Reg> {
+    (4..12).chain([13]).chain(32..48).map(Reg)
+}
+
+#[derive(Clone)]
+pub struct Frame<'p> {
+    pub function: &'p Function,
+    pub block: &'p Block,
+    /// Where this function's part of the path begins.
+    base: usize,
+    pub return_address: u32,
+    /// For a checked function: its entry, one lane, and that lane's callee-saved registers.
+    pub saved: Option<(u32, usize, [u32; 25])>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point {
+    pub path: Vec<u32>,
+    pub traced: bool,
+    /// The call depths at which a function set `traced`, and what it was before.
+    scopes: Vec<(usize, bool)>,
+}
+
+#[derive(Clone)]
+pub struct Group<'p> {
+    pub point: Point,
+    /// Empty once the outermost function has returned.
+    pub frames: Vec<Frame<'p>>,
+    pub lanes: Mask,
+    pub cpu: Cpu,
+}
+
+impl<'p> Group<'p> {
+    pub fn new(cpu: Cpu, lanes: Mask, traced: bool) -> Self {
+        Self { point: Point { traced, ..Point::default() }, frames: Vec::new(), lanes, cpu }
+    }
+
+    /// Moves `lanes` to a new group at the same point.
+    pub fn split(&mut self, lanes: Mask) -> Box<Self> {
+        self.lanes = self.lanes - lanes;
+        Box::new(Self { lanes, ..self.clone() })
+    }
+
+    pub fn frame(&self) -> &Frame<'p> {
+        self.frames.last().expect("a running group is in a function")
+    }
+
+    /// The addresses of the calls that led here, innermost first.
+    pub fn callers(&self) -> impl Iterator<Item = u32> {
+        let callers = self.frames.iter().rev().skip(1);
+        callers.filter_map(|frame| Some(frame.block.steps.last()?.address))
+    }
+
+    pub fn call(&mut self, function: &'p Function, return_address: u32) {
+        let saved = function.checked.then(|| {
+            let (lane, mut values) = (self.lanes.lowest(), [0; 25]);
+            values
+                .iter_mut()
+                .zip(callee_saved())
+                .for_each(|(x, reg)| *x = self.cpu[reg].lane(lane));
+            (function.entry, lane, values)
+        });
+        let base = self.point.path.len();
+        self.frames.push(Frame {
+            function,
+            block: &function.blocks[0],
+            base,
+            return_address,
+            saved,
+        });
+        self.point.path.push(0);
+        self.enter(function);
+    }
+
+    /// Goes on in another function without a call.
+    pub fn jump(&mut self, function: &'p Function) {
+        let base = self.frame().base;
+        self.point.path.truncate(base + 1);
+        self.point.path[base] += 1;
+        self.enter(function);
+    }
+
+    fn enter(&mut self, function: &'p Function) {
+        let (point, depth) = (&mut self.point, self.frames.len());
+        point.path.push(function.entry);
+        if let Some(traced) = function.window {
+            if point.scopes.last().is_none_or(|&(scope, _)| scope != depth) {
+                point.scopes.push((depth, point.traced));
+            }
+            point.traced = traced;
+        }
+        self.frames[depth - 1].function = function;
+        self.follow(Edge::default());
+    }
+
+    #[inline]
+    pub fn follow(&mut self, edge: Edge) {
+        let frame = self.frames.last_mut().expect("a running group is in a function");
+        frame.block = &frame.function.blocks[edge.block];
+        let (path, kept) = (&mut self.point.path, frame.base + 2 + 2 * edge.loops_kept);
+        path.truncate(kept);
+        path[kept - 1] += u32::from(edge.repeats);
+        for &rank in &frame.block.ranks[edge.loops_kept..] {
+            path.extend([rank, 0]);
+        }
+        // The last rank is the block's, which has no iteration.
+        path.pop();
+        self.point.traced = frame.block.window.unwrap_or(self.point.traced);
+        self.cpu.cycles = self.cpu.cycles.wrapping_add_signed(edge.cycles);
+    }
+
+    /// Leaves all functions from number `depth` on, and goes on after the call.
+    pub fn unwind(&mut self, depth: usize) {
+        self.point.path.truncate(self.frames[depth].base);
+        self.frames.truncate(depth);
+        while let Some((_, traced)) = self.point.scopes.pop_if(|(scope, _)| *scope > depth) {
+            self.point.traced = traced;
+        }
+        match self.frames.last() {
+            Some(caller) => self.follow(caller.block.next.expect("a call has a way on")),
+            None => self.point = Point { path: vec![u32::MAX], ..Point::default() },
+        }
+    }
+}

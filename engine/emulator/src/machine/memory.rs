@@ -1,0 +1,180 @@
+//! RAM and flash for all lanes. Each aligned word of RAM is one [`Word`].
+
+use crate::fault::{Cause, Trap};
+use crate::lanes::{Mask, Row, Simd, Word};
+use crate::program::Image;
+
+pub struct Memory<'p> {
+    image: &'p Image,
+    /// By region; empty for one that is read-only.
+    cells: Vec<Vec<Word>>,
+    /// The (region, index) of each cell that differs from the image.
+    dirty: Vec<(usize, usize)>,
+}
+
+/// Marks a cell that the host wrote: dirty, but with no instruction to name.
+const HOST: u32 = 2;
+
+impl<'p> Memory<'p> {
+    pub fn new(image: &'p Image) -> Self {
+        let cells = image.regions.iter().map(|region| {
+            let words = if region.writable { &region.words[..] } else { &[] };
+            words.iter().map(|&word| Word::same(word)).collect()
+        });
+        Self { image, cells: cells.collect(), dirty: Vec::new() }
+    }
+
+    /// Back to the image.
+    pub fn restore(&mut self) {
+        for (region, index) in self.dirty.drain(..) {
+            self.cells[region][index] = Word::same(self.image.regions[region].words[index]);
+        }
+    }
+
+    /// The aligned word that holds `address`.
+    #[inline(always)]
+    pub fn read(&self, address: u32) -> Option<Word> {
+        let (region, index) = self.image.locate(address)?;
+        let constant = || Word::same(self.image.regions[region].words[index]);
+        Some(self.cells[region].get(index).map_or_else(constant, Word::clone))
+    }
+
+    /// The cell that holds `address`. The caller must leave a non-zero `writer` in it.
+    #[inline(always)]
+    pub fn cell(&mut self, address: u32) -> Result<&mut Word, Cause> {
+        let (region, index) = self.image.locate(address).ok_or(Cause::UnmappedWrite(address))?;
+        let cell = self.cells[region].get_mut(index).ok_or(Cause::ReadOnly(address))?;
+        if cell.writer == 0 {
+            self.dirty.push((region, index));
+        }
+        Ok(cell)
+    }
+
+    /// Whether the word that holds `address` is as it was loaded.
+    pub fn is_unchanged(&self, address: u32) -> bool {
+        let original =
+            self.image.locate(address).map(|(r, index)| self.image.regions[r].words[index]);
+        self.read(address).and_then(|word| word.scalar()) == original
+    }
+
+    /// The aligned word at each lane's own address. Its writer is that of the lowest lane's cell.
+    pub fn gather(&self, v: Simd, addresses: &Row, lanes: Mask) -> Result<Word, Trap> {
+        let first = lanes.lowest();
+        let unmapped = |lane: usize| Trap { cause: Cause::UnmappedRead(addresses[lane]), lane };
+        let (number, first_index) =
+            self.image.locate(addresses[first]).ok_or_else(|| unmapped(first))?;
+        let (region, cells) = (&self.image.regions[number], &self.cells[number][..]);
+        // A table lies in one region, so look there first and mend the lanes that strayed.
+        let (start, last) = (region.start, region.words.len() - 1);
+        let index = move |lane: usize| (addresses[lane].wrapping_sub(start) as usize / 4).min(last);
+        let mut word = if region.writable {
+            v.generate(|lane| cells[index(lane)].lane(lane))
+        } else {
+            v.generate(|lane| region.words[index(lane)])
+        };
+        let offsets = v.generate(move |lane| addresses[lane].wrapping_sub(start) / 4);
+        for lane in v.filter(&offsets, lanes, move |offset| offset > last as u32).iter() {
+            word.set_lane(
+                lane,
+                self.read(addresses[lane]).ok_or_else(|| unmapped(lane))?.lane(lane),
+            );
+        }
+        word.writer = cells.get(first_index).map_or(0, |cell| cell.writer);
+        Ok(word)
+    }
+
+    /// [`Self::gather`] on behalf of a store.
+    pub fn gather_for_write(&self, v: Simd, addresses: &Row, lanes: Mask) -> Result<Word, Trap> {
+        self.gather(v, addresses, lanes).map_err(|Trap { lane, .. }| Trap {
+            cause: Cause::UnmappedWrite(addresses[lane]),
+            lane,
+        })
+    }
+
+    /// Writes each lane's word at its own address, and returns what was there.
+    pub fn scatter(
+        &mut self,
+        v: Simd,
+        addresses: &Row,
+        word: &Word,
+        lanes: Mask,
+    ) -> Result<Word, Trap> {
+        let old = self.gather_for_write(v, addresses, lanes)?;
+        for lane in lanes.iter() {
+            let cell = self.cell(addresses[lane]).map_err(|cause| Trap { cause, lane })?;
+            cell.set_lane(lane, word.lane(lane));
+            cell.writer = word.writer;
+        }
+        Ok(old)
+    }
+
+    /// Writes each lane's row of `length` bytes. A single row serves all lanes.
+    pub fn put(&mut self, v: Simd, address: u32, length: usize, rows: &[u8]) -> Result<(), Cause> {
+        for (address, offset, count) in pieces(address, length) {
+            let mut word = column(v, rows, length, offset, count);
+            let cell = self.cell(address)?;
+            if count < 4 {
+                let shift = address % 4 * 8;
+                let kept = !(((1 << (8 * count)) - 1) << shift);
+                word = v.map2(cell, &word, move |old, new| old & kept | new << shift);
+            }
+            word.writer = HOST;
+            *cell = word;
+        }
+        Ok(())
+    }
+
+    /// The reverse of [`Self::put`], for as many lanes as there are rows.
+    pub fn get(&self, address: u32, length: usize, rows: &mut [u8]) -> Result<(), Cause> {
+        for (address, offset, count) in pieces(address, length) {
+            let word = self.read(address).ok_or(Cause::UnmappedRead(address))?;
+            spread(&word, address % 4 * 8, rows, length, offset, count);
+        }
+        Ok(())
+    }
+}
+
+/// The word made of `count` bytes at `offset` in each row.
+pub fn column(v: Simd, rows: &[u8], length: usize, offset: usize, count: usize) -> Word {
+    let value = |row: &[u8]| match <[u8; 4]>::try_from(&row[offset..offset + count]) {
+        Ok(bytes) => u32::from_le_bytes(bytes),
+        Err(_) => row[offset..offset + count].iter().rfold(0, |x, &byte| x << 8 | u32::from(byte)),
+    };
+    if rows.len() == length {
+        return Word::same(value(rows));
+    }
+    let mut word = Word::each(|lanes| {
+        lanes.iter_mut().zip(rows.chunks_exact(length)).for_each(|(lane, row)| *lane = value(row));
+    });
+    v.narrow(&mut word, &Mask::first(rows.len() / length));
+    word
+}
+
+/// The reverse of [`column`], from bit `shift` of the word.
+pub fn spread(
+    word: &Word,
+    shift: u32,
+    rows: &mut [u8],
+    length: usize,
+    offset: usize,
+    count: usize,
+) {
+    for (lane, row) in rows.chunks_exact_mut(length).enumerate() {
+        let value = (word.lane(lane) >> shift).to_le_bytes();
+        match count {
+            4 => row[offset..offset + 4].copy_from_slice(&value),
+            _ => row[offset..offset + count].copy_from_slice(&value[..count]),
+        }
+    }
+}
+
+/// Splits a span at word boundaries into (address, offset in the span, length).
+fn pieces(start: u32, length: usize) -> impl Iterator<Item = (u32, usize, usize)> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let address = start.wrapping_add(offset as u32);
+        let count = (4 - address as usize % 4).min(length - offset);
+        offset += count;
+        (count > 0).then_some((address, offset - count, count))
+    })
+}

@@ -1,0 +1,214 @@
+//! Loads and stores. The bus moves whole aligned words: two, where an access straddles them.
+
+use super::alu;
+use super::cpu::Hidden;
+use super::execute::Executor;
+use crate::fault::{Cause, Trap};
+use crate::lanes::Word;
+use crate::leakage::{Observer, Term};
+use crate::step::{Access, Reg, Step, Transfer};
+
+impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
+    #[inline(always)]
+    pub(super) fn load(&mut self, step: &Step, access: Access) -> Result<(), Trap> {
+        let v = self.machine.simd;
+        let address = self.address(step, access, step.b);
+        let spill = self.spill(&address, access)?;
+        let first = self.read(&address)?;
+        let (bits, signed) = (8 * access.bytes, access.signed);
+        let mut value = match (spill, address.scalar()) {
+            (None, _) if bits == 32 => {
+                self.move_word(step, Hidden::LastLoad, &first);
+                first
+            }
+            (None, Some(address)) => {
+                self.move_word(step, Hidden::LastLoad, &first);
+                alu::extract(v, &first, signed, address as u8 % 4 * 8, bits, &Word::ZERO)
+            }
+            (spill, _) => {
+                let second = spill.map_or_else(|| Ok(first.clone()), |last| self.read(&last))?;
+                self.move_words(step, Hidden::LastLoad, &first, &second);
+                let low = v.map3(&first, &second, &address, |first, second, address| {
+                    first >> (address % 4 * 8) | second.unbounded_shl(32 - address % 4 * 8)
+                });
+                alu::extract(v, &low, signed, 0, bits, &Word::ZERO)
+            }
+        };
+        match access.transfer {
+            Transfer::Table => {
+                let pc = step.next_address();
+                value = v.map1(&value, move |entry| pc.wrapping_add(entry << 1) | 1);
+            }
+            Transfer::Exclusive => self.cpu[Reg::MONITOR] = Word::same(1),
+            _ => {}
+        }
+        self.write_back(step, access)?;
+        self.write(step, value)
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, step: &Step, access: Access) -> Result<(), Trap> {
+        let address = self.address(step, access, step.c);
+        let spill = self.spill(&address, access)?;
+        let data = self.cpu[step.b].clone();
+        // First, so that a push past the stack's limit is an overflow and not a wild write.
+        self.write_back(step, access)?;
+        if access.bytes < 4 || spill.is_some() || access.transfer == Transfer::Exclusive {
+            return self.merge(step, access, &address, spill, &data);
+        }
+        self.leak(step, Term::Value, &Word::ZERO, &data);
+        self.move_word(step, Hidden::LastStore, &data);
+        let old =
+            self.machine.replace(&address, data.clone().written_by(step.address), self.lanes)?;
+        self.leak(step, Term::Memory, &old, &data);
+        Ok(())
+    }
+
+    /// A store that keeps some of what the words held.
+    #[inline(never)]
+    fn merge(
+        &mut self,
+        step: &Step,
+        access: Access,
+        address: &Word,
+        spill: Option<Word>,
+        data: &Word,
+    ) -> Result<(), Trap> {
+        let v = self.machine.simd;
+        let mut field = Word::same(u32::MAX >> (32 - 8 * access.bytes));
+        if access.transfer == Transfer::Exclusive {
+            let granted = std::mem::take(&mut self.cpu[Reg::MONITOR]);
+            field = v.map2(&field, &granted, u32::wrapping_mul);
+            self.write_second(step, v.map1(&granted, |granted| granted ^ 1))?;
+        }
+        let data = v.map2(data, &field, |data, field| data & field);
+        self.leak(step, Term::Value, &Word::ZERO, &data);
+        let place = |word: &Word| v.map2(word, address, |x, address| x << (address % 4 * 8));
+        let (old, new) = self.modify(step, address, &place(&field), &place(&data))?;
+        let Some(last) = spill else {
+            self.move_word(step, Hidden::LastStore, &new);
+            self.leak(step, Term::Memory, &old, &new);
+            return Ok(());
+        };
+        let rest =
+            |word: &Word| v.map2(word, address, |x, address| x.unbounded_shr(32 - address % 4 * 8));
+        let (second_old, second_new) = self.modify(step, &last, &rest(&field), &rest(&data))?;
+        self.move_words(step, Hidden::LastStore, &new, &second_new);
+        if step.terms.has(Term::Memory) {
+            self.observer.distances(step, Term::Memory, [[&old, &new], [&second_old, &second_new]]);
+        }
+        Ok(())
+    }
+
+    /// Replaces the `field` of a word by `data`, and returns its old and new content.
+    fn modify(
+        &mut self,
+        step: &Step,
+        at: &Word,
+        field: &Word,
+        data: &Word,
+    ) -> Result<(Word, Word), Trap> {
+        let (v, memory) = (self.machine.simd, &self.machine.memory);
+        let mut old = match at.row() {
+            Err(address) => memory.read(address).unwrap_or_default(),
+            Ok(addresses) => memory.gather_for_write(v, addresses, self.lanes)?,
+        };
+        v.narrow(&mut old, &self.lanes);
+        let new = v.map3(&old, data, field, |old, data, field| old & !field | data);
+        self.machine.replace(at, new.clone().written_by(step.address), self.lanes)?;
+        Ok((old, new))
+    }
+
+    #[inline(always)]
+    fn address(&mut self, step: &Step, access: Access, index: Reg) -> Word {
+        let v = self.machine.simd;
+        v.narrow(&mut self.cpu[step.a], &self.lanes);
+        v.narrow(&mut self.cpu[index], &self.lanes);
+        let (offset, shift) = (access.offset as u32, access.shift & 3);
+        let address = v.map2(&self.cpu[step.a], &self.cpu[index], move |base, index| {
+            base.wrapping_add(index << shift).wrapping_add(offset)
+        });
+        if access.transfer == Transfer::Burst && step.part == 0 {
+            self.cpu[Reg::CURSOR] = address.clone();
+        }
+        self.drive(step, Term::Address, Hidden::Address, &address);
+        address
+    }
+
+    #[inline(always)]
+    fn write_back(&mut self, step: &Step, access: Access) -> Result<(), Trap> {
+        if step.e == Reg::NONE || access.transfer == Transfer::Exclusive {
+            return Ok(());
+        }
+        let advance = access.advance as u32;
+        self.write_second(
+            step,
+            self.machine.simd.map1(&self.cpu[step.a], move |x| x.wrapping_add(advance)),
+        )
+    }
+
+    /// The address of the last byte, if the access is unaligned in any lane.
+    #[inline(always)]
+    fn spill(&mut self, address: &Word, access: Access) -> Result<Option<Word>, Trap> {
+        let low_bits = u32::from(access.bytes) - 1;
+        if low_bits == 0 || address.scalar().is_some_and(|address| address & low_bits == 0) {
+            return Ok(None);
+        }
+        self.unaligned(address, access, low_bits)
+    }
+
+    #[inline(never)]
+    fn unaligned(
+        &mut self,
+        address: &Word,
+        access: Access,
+        low_bits: u32,
+    ) -> Result<Option<Word>, Trap> {
+        let v = self.machine.simd;
+        let Some(lane) = v.filter(address, self.lanes, move |x| x & low_bits != 0).iter().next()
+        else {
+            return Ok(None);
+        };
+        if matches!(access.transfer, Transfer::Burst | Transfer::Exclusive) {
+            return Err(Trap { cause: Cause::Unaligned(address.lane(lane)), lane });
+        }
+        // One more cycle, or two for a word at an odd address.
+        let delay = v.map1(address, move |x| u32::from(x & low_bits != 0) + (x & low_bits >> 1));
+        self.cpu.delay(v, &delay);
+        Ok(Some(v.map1(address, move |x| x.wrapping_add(low_bits))))
+    }
+
+    /// The aligned word that holds `address`.
+    #[inline(always)]
+    fn read(&mut self, address: &Word) -> Result<Word, Trap> {
+        let v = self.machine.simd;
+        let mut word = match address.row() {
+            Ok(addresses) => self.machine.memory.gather(v, addresses, self.lanes)?,
+            Err(address) => match self.machine.memory.read(address) {
+                Some(word) => word,
+                None => self.machine.read_device(self.cpu, self.lanes, address)?,
+            },
+        };
+        v.narrow(&mut word, &self.lanes);
+        Ok(word)
+    }
+
+    #[inline(always)]
+    fn move_word(&mut self, step: &Step, direction: Hidden, word: &Word) {
+        self.drive(step, Term::Bus, Hidden::Bus, word);
+        self.drive(step, Term::BusDirection, direction, word);
+    }
+
+    /// In a lane whose access lies within one word, `second` equals `first` and adds nothing.
+    fn move_words(&mut self, step: &Step, direction: Hidden, first: &Word, second: &Word) {
+        if first.is(second) {
+            return self.move_word(step, direction, first);
+        }
+        for (term, latch) in [(Term::Bus, Hidden::Bus), (Term::BusDirection, direction)] {
+            if step.terms.has(term) {
+                self.observer.distances(step, term, [[&self.cpu[latch], first], [first, second]]);
+                self.cpu[latch] = second.clone().written_by(step.address);
+            }
+        }
+    }
+}
