@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use leakbench_moments::{PowerSums, Variance, welch};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tally::{SAMPLE_SLOTS, Tally};
 use super::{Term, Terms};
@@ -15,29 +16,52 @@ pub struct Test {
     /// A point is tested by itself if at least this many traces of each class reached it.
     /// The others are pooled by instruction.
     pub min_traces: u64,
+    /// The (column, term) that are left out, with the summed sample of their column.
+    pub public: FxHashSet<(usize, Option<Term>)>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Comparison {
-    /// For a pool, the column of its busiest point.
-    pub column: u32,
+/// What |t| must exceed.
+pub struct Threshold {
+    pub value: f64,
+    /// (traces in the smaller class, factor on t), ascending. Student's quantile grows as traces
+    /// get fewer, so the t of a point that only some traces reached is scaled down to match.
+    pub scales: Vec<(u64, f64)>,
+}
+
+/// Where a comparison is made. For a pool, `column` is that of its busiest point.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Site {
+    pub address: u32,
+    pub column: usize,
     /// `None` is the summed sample.
     pub term: Option<Term>,
+}
+
+/// The strongest of some comparisons, and how many of them exceeded the threshold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Peak {
+    pub site: Site,
     pub t: f64,
-    /// The independent observations of each class.
-    pub traces: [u32; 2],
+    pub exceeding: u64,
 }
 
 #[derive(Default)]
 pub struct Evaluation {
     /// The t of the summed sample by column; zero where the point was pooled or not reached.
     pub curve: Vec<f64>,
-    /// How many comparisons were made.
-    pub count: u64,
-    /// Those that `keep` chose.
-    pub comparisons: Vec<Comparison>,
+    pub strongest: Peak,
+    /// One for each instruction and term that exceeded the threshold, by column.
+    pub peaks: Vec<Peak>,
     /// The instructions that too few traces reached, even when pooled.
     pub untested: Vec<u32>,
+}
+
+impl Peak {
+    fn raise(&mut self, site: Site, t: f64) {
+        if t.abs() > self.t.abs() {
+            (self.site, self.t) = (site, t);
+        }
+    }
 }
 
 /// One step of one instruction, over all its rare points.
@@ -52,22 +76,51 @@ struct Pool {
 }
 
 impl Tally {
-    /// Needs numbered points. `keep` sees each comparison whose t is not zero.
-    pub fn evaluate(&self, test: &Test, mut keep: impl FnMut(&Comparison) -> bool) -> Evaluation {
+    /// How many comparisons [`Self::evaluate`] makes. Needs numbered points.
+    pub fn comparisons(&self, test: &Test) -> u64 {
+        let mut count = 0;
+        self.compare(test, |_, _, _| count += 1);
+        count
+    }
+
+    /// Needs numbered points.
+    pub fn evaluate(&self, test: &Test, threshold: &Threshold) -> Evaluation {
         let mut result =
-            Evaluation { curve: vec![0.0; self.points.columns()], ..Evaluation::default() };
-        let mut compare = |column: usize, term: Option<Term>, sums: &[PowerSums; 2]| {
+            Evaluation { curve: vec![0.0; self.points.columns()], ..Default::default() };
+        let mut peaks = FxHashMap::<(u32, Option<Term>), Peak>::default();
+        result.untested = self.compare(test, |site, pooled, sums| {
             let t = welch(test.order, sums, test.variance);
-            let traces = sums.each_ref().map(|class| class.independent as u32);
-            let comparison = Comparison { column: column as u32, term, t, traces };
-            result.count += 1;
-            if t != 0.0 && keep(&comparison) {
-                result.comparisons.push(comparison);
+            if site.term.is_none() && !pooled {
+                result.curve[site.column] = t;
             }
-            t
+            if t.abs() <= result.strongest.t.abs().min(threshold.value) {
+                return;
+            }
+            let traces = sums[0].independent.min(sums[1].independent);
+            let known = threshold.scales.partition_point(|&(least, _)| least <= traces);
+            let t = t * threshold.scales[..known].last().map_or(0.0, |&(_, scale)| scale);
+            result.strongest.raise(site, t);
+            if t.abs() > threshold.value {
+                let peak = peaks.entry((site.address, site.term)).or_default();
+                peak.raise(site, t);
+                peak.exceeding += 1;
+            }
+        });
+        result.peaks = peaks.into_values().collect();
+        result.peaks.sort_by_key(|peak| (peak.site.column, peak.site.term));
+        result
+    }
+
+    /// Passes each comparison to `each`, with whether it is pooled. Returns what stays untested.
+    #[inline(always)]
+    fn compare(&self, test: &Test, mut each: impl FnMut(Site, bool, &[PowerSums; 2])) -> Vec<u32> {
+        let mut compare = |site: Site, pooled: bool, sums: &[PowerSums; 2]| {
+            if test.public.is_empty() || !test.public.contains(&(site.column, site.term)) {
+                each(site, pooled, sums);
+            }
         };
         let mut pools = BTreeMap::<(u32, u8, Terms), Pool>::new();
-        let mut tested = rustc_hash::FxHashSet::default();
+        let mut tested = FxHashSet::default();
         for &number in &self.points.order {
             let point = &self.points.points[number];
             let reach = test.classes.map(|class| self.reach(class, number));
@@ -76,15 +129,16 @@ impl Tally {
                 continue;
             }
             if point.steps.is_empty() {
-                if let Some((column, sums)) = self.route(test, number) {
-                    compare(column, Some(Term::Timing), &sums);
+                if let Some((site, sums)) = self.route(test, number) {
+                    compare(site, false, &sums);
                 }
                 continue;
             }
             let common = traces[0].min(traces[1]) >= test.min_traces;
             let mut slot = point.first_slot;
             for (offset, step) in point.steps.iter().enumerate() {
-                let column = point.column + offset;
+                let site =
+                    Site { address: step.address, column: point.column + offset, term: None };
                 let terms = if test.order == 1 { step.terms } else { Terms::NONE };
                 let sample = [0, 1].map(|k| {
                     self.sample_sums(test.classes[k], traces[k], slot, point.first_step + offset)
@@ -94,14 +148,14 @@ impl Tally {
                 });
                 if common {
                     tested.insert(step.address);
-                    result.curve[column] = compare(column, None, &sample);
+                    compare(site, false, &sample);
                     for (term, sums) in term_sums {
-                        compare(column, Some(term), &sums);
+                        compare(Site { term: Some(term), ..site }, false, &sums);
                     }
                 } else {
                     let sums = [sample].into_iter().chain(term_sums.map(|(_, sums)| sums));
                     let pool = pools.entry((step.address, step.part, terms)).or_default();
-                    pool.add(column, traces, reach.map(|reach| reach.lanes), sums);
+                    pool.add(site.column, traces, reach.map(|reach| reach.lanes), sums);
                 }
                 slot += SAMPLE_SLOTS + step.terms.len();
             }
@@ -111,18 +165,16 @@ impl Tally {
                 tested.insert(address);
                 for (term, sums) in [None].into_iter().chain(terms.iter().map(Some)).zip(&pool.sums)
                 {
-                    compare(pool.busiest.1, term, sums);
+                    compare(Site { address, column: pool.busiest.1, term }, true, sums);
                 }
             }
         }
-        result.untested =
-            pools.keys().map(|key| key.0).filter(|&address| tested.insert(address)).collect();
-        result
+        pools.keys().map(|key| key.0).filter(|&address| tested.insert(address)).collect()
     }
 
-    /// The column of a computed jump, and for each class a sample that is 1 in the traces that
+    /// The site of a computed jump, and for each class a sample that is 1 in the traces that
     /// took the route `number` from it.
-    fn route(&self, test: &Test, number: usize) -> Option<(usize, [PowerSums; 2])> {
+    fn route(&self, test: &Test, number: usize) -> Option<(Site, [PowerSums; 2])> {
         let path = &self.points.points[number].path;
         let jump = self.points.find(&path[..path.len() - 2]).filter(|_| test.order == 1)?;
         let sums = test.classes.map(|class| {
@@ -130,8 +182,9 @@ impl Tally {
             PowerSums { count, independent: count, powers: [taken.into(); 6] }
         });
         let jump = &self.points.points[jump];
-        let column = jump.column + jump.steps.len() - 1;
-        sums.iter().all(|class| class.count >= test.min_traces).then_some((column, sums))
+        let (address, column) = (jump.steps.last()?.address, jump.column + jump.steps.len() - 1);
+        let site = Site { address, column, term: Some(Term::Timing) };
+        sums.iter().all(|class| class.count >= test.min_traces).then_some((site, sums))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The observer of a campaign: sums each term and sample over the lanes, for the shared tally.
 
-use std::sync::Mutex;
+use std::sync::RwLock;
 
 use super::sample::Sampler;
 use super::tally::{Entry, Log, SAMPLE_SLOTS, Tally};
@@ -16,7 +16,7 @@ const LOG_SLOTS: usize = 8192;
 pub struct Folder<'p> {
     sampler: Sampler<'p>,
     samples: Aligned<i16>,
-    tally: &'p Mutex<Tally>,
+    tally: &'p RwLock<Tally>,
     class: usize,
     /// How many powers of the sample beyond the second are summed.
     higher_powers: usize,
@@ -26,8 +26,8 @@ pub struct Folder<'p> {
 }
 
 impl<'p> Folder<'p> {
-    pub fn new(simd: Simd, model: &'p Model, tally: &'p Mutex<Tally>, class: usize) -> Self {
-        let higher_powers = tally.lock().expect("no thread panics").higher_powers();
+    pub fn new(simd: Simd, model: &'p Model, tally: &'p RwLock<Tally>, class: usize) -> Self {
+        let higher_powers = tally.read().expect("no thread panics").higher_powers();
         let (sampler, samples) = (Sampler::new(simd, model), Aligned([0; LANES]));
         Self { sampler, samples, tally, class, higher_powers, log: Log::default(), slot: 0 }
     }
@@ -58,7 +58,7 @@ impl<'p> Observer<'p> for Folder<'p> {
         if size > 16 * LOG_SLOTS {
             self.finish()?;
         } else if size > LOG_SLOTS
-            && let Ok(mut tally) = self.tally.try_lock()
+            && let Ok(mut tally) = self.tally.try_write()
         {
             tally.add(self.class, &mut self.log)?;
         }
@@ -120,7 +120,7 @@ impl<'p> Observer<'p> for Folder<'p> {
     }
 
     fn finish(&mut self) -> Result<(), Cause> {
-        self.tally.lock().expect("no thread panics").add(self.class, &mut self.log)
+        self.tally.write().expect("no thread panics").add(self.class, &mut self.log)
     }
 }
 

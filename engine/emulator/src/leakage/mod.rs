@@ -9,7 +9,7 @@ mod record;
 mod sample;
 mod tally;
 
-pub use compare::{Comparison, Evaluation, Test};
+pub use compare::{Evaluation, Peak, Site, Test, Threshold};
 pub use explain::{Explainer, Explanation};
 pub use fold::Folder;
 pub use model::{Model, Term, Terms};

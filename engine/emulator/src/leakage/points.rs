@@ -71,9 +71,13 @@ impl Points {
         number
     }
 
+    pub fn is_numbered(&self) -> bool {
+        self.order.len() == self.points.len()
+    }
+
     /// Gives each step its column. The order depends on the paths alone, not on who came first.
     pub fn number(&mut self) {
-        if self.order.len() == self.points.len() {
+        if self.is_numbered() {
             return;
         }
         self.order = (0..self.points.len()).collect();

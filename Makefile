@@ -1,0 +1,52 @@
+# Needs Python 3.11 or later, make and Rust. Everything else goes into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+CARGO := --manifest-path engine/Cargo.toml
+
+PACKAGED := $(shell find src/leakbench capture analysis datasets firmware configs -type f \
+	-not -name '*.pyc' -not -name '*.so' | sort)
+ENGINE := $(shell find engine -path engine/target -prune -o -type f -print)
+# The editable install links each file by name, so a new file needs a new install.
+STAMP := .venv/installed-$(firstword $(shell echo $(PACKAGED) | cksum))
+
+.PHONY: setup demo test lint format bench clean
+
+setup: $(STAMP)
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(STAMP): $(UV) pyproject.toml $(ENGINE)
+	$(UV) pip install --quiet --python $(BIN)/python --reinstall-package leakbench \
+		--editable . --group dev
+	rm -f .venv/installed-*
+	touch $@
+
+demo: setup
+	$(BIN)/leakbench run gadgets/secand-c --out results/secand-c; test $$? -eq 1
+	$(BIN)/leakbench run gadgets/secand --out results/secand
+
+test: setup
+	cargo test --quiet $(CARGO) --package leakbench-emulator --package leakbench-moments
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --package leakbench
+	$(BIN)/mypy benchmarks
+	cargo fmt $(CARGO) --all --check
+	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet $(CARGO) --all-targets -- --deny warnings
+
+format: setup
+	$(BIN)/ruff check --fix --exit-zero
+	$(BIN)/ruff format
+	cargo fmt $(CARGO) --all
+
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+
+clean:
+	rm -rf .venv build engine/target results *.egg-info src/leakbench/*.so

@@ -1,0 +1,1 @@
+"""t-tests, thresholds and findings. Knows no target."""

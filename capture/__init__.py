@@ -1,0 +1,1 @@
+"""Building firmware, drawing and sharing inputs, and running them on a target."""

@@ -1,0 +1,188 @@
+//! A program, and the four ways to run a job on it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use leakbench_emulator::LANES;
+use leakbench_emulator::lanes::Simd;
+use leakbench_emulator::leakage::{Explainer, Folder, Model, Recorder, Silent};
+use leakbench_emulator::machine::Machine;
+use leakbench_emulator::program::{self, Device, Image, Rules, Source, Window};
+use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::job::{Job, Totals};
+use crate::tally::{Tally, TermNumber, term_number};
+
+#[derive(FromPyObject)]
+struct Specification {
+    regions: Vec<(u32, u32, bool)>,
+    segments: Vec<(u32, Vec<u8>)>,
+    devices: Vec<(u32, u32, DeviceName)>,
+    entry: u32,
+    setup: Vec<u32>,
+    stack_top: u32,
+    stack_limit: u32,
+    max_steps: u32,
+    sources: HashMap<u32, String>,
+    checked: Vec<u32>,
+    closed_at_first: bool,
+    window_functions: HashMap<u32, bool>,
+    window_marks: HashMap<u32, bool>,
+    weights: HashMap<String, u8>,
+    noise: Vec<i16>,
+}
+
+#[derive(FromPyObject)]
+enum DeviceName {
+    Constant(u32),
+    Named(String),
+}
+
+fn unknown(what: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("unknown {what} {name:?}"))
+}
+
+impl Specification {
+    fn image(&self) -> PyResult<Image> {
+        let mut image = Image::default();
+        for &(start, size, writable) in self.regions.iter().filter(|region| region.1 > 0) {
+            image.map(start, size, writable);
+        }
+        for (start, bytes) in &self.segments {
+            let unmapped =
+                |address| PyValueError::new_err(format!("{address:#010x} is not mapped"));
+            image.load(*start, bytes).map_err(unmapped)?;
+        }
+        for (first, last, name) in &self.devices {
+            let device = match name {
+                DeviceName::Constant(value) => Device::Constant(*value),
+                DeviceName::Named(name) => match name.as_str() {
+                    "random" => Device::Random,
+                    "cycle_counter" => Device::CycleCounter,
+                    "rng_status" => Device::RngStatus,
+                    "rng_data" => Device::RngData,
+                    _ => return Err(unknown("device", name)),
+                },
+            };
+            image.devices.push((*first..=*last, device));
+        }
+        Ok(image)
+    }
+
+    fn rules(self) -> PyResult<Rules> {
+        let sources = self.sources.iter().map(|(&address, name)| match name.as_str() {
+            "word" => Ok((address, Source::Word)),
+            "bytes" => Ok((address, Source::Bytes)),
+            "counted" => Ok((address, Source::Counted)),
+            _ => Err(unknown("source", name)),
+        });
+        Ok(Rules {
+            entry: self.entry,
+            setup: self.setup,
+            stack_top: self.stack_top,
+            stack_limit: self.stack_limit,
+            max_steps: self.max_steps,
+            sources: sources.collect::<PyResult<_>>()?,
+            checked: self.checked.into_iter().collect(),
+            window: Window {
+                closed_at_first: self.closed_at_first,
+                functions: self.window_functions.into_iter().collect(),
+                marks: self.window_marks.into_iter().collect(),
+            },
+            model: Model::new(|key| self.weights.get(key).copied(), self.noise),
+        })
+    }
+}
+
+type Recording<'py> = (Bound<'py, PyArray2<i16>>, Bound<'py, PyArray2<bool>>);
+type Explanations = HashMap<(usize, TermNumber), (Option<u32>, Vec<u32>)>;
+
+#[pyclass(frozen)]
+pub struct Program {
+    program: program::Program,
+    simd: Simd,
+    cancelled: AtomicBool,
+}
+
+impl Program {
+    fn machine(&self) -> Machine<'_> {
+        Machine::new(&self.program, self.simd, &self.cancelled)
+    }
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(specification: Specification, simd: &str) -> PyResult<Self> {
+        let path = Simd::available().into_iter().find(|path| path.name() == simd);
+        Ok(Self {
+            program: program::Program::new(specification.image()?, specification.rules()?),
+            simd: path.ok_or_else(|| unknown("vector path", simd))?,
+            cancelled: AtomicBool::new(false),
+        })
+    }
+
+    fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    fn run(&self, mut job: Job) -> PyResult<Totals> {
+        job.run(|job, outputs| self.machine().run(job, outputs, &mut Silent)).map(Totals::from)
+    }
+
+    fn fold(&self, mut job: Job, tally: &Tally, class: usize) -> PyResult<Totals> {
+        tally.check_class(class)?;
+        let totals = job.run(|job, outputs| {
+            let mut folder = Folder::new(self.simd, &self.program.rules.model, &tally.0, class);
+            self.machine().run(job, outputs, &mut folder)
+        });
+        totals.map(Totals::from)
+    }
+
+    fn record<'py>(
+        &self,
+        py: Python<'py>,
+        mut job: Job,
+        tally: &Tally,
+    ) -> PyResult<Recording<'py>> {
+        let (rows, model) = (job.count(), &self.program.rules.model);
+        let (columns, traces, reached) = job.run(|job, outputs| {
+            let points = &tally.numbered().points;
+            let size = rows * points.columns();
+            let (mut traces, mut reached) = (vec![0; size], vec![false; size]);
+            let mut recorder = Recorder::new(self.simd, model, points, &mut traces, &mut reached);
+            self.machine().run(job, outputs, &mut recorder)?;
+            Ok((points.columns(), traces, reached))
+        })?;
+        Ok((
+            PyArray1::from_vec(py, traces).reshape([rows, columns])?,
+            PyArray1::from_vec(py, reached).reshape([rows, columns])?,
+        ))
+    }
+
+    fn explain(
+        &self,
+        mut job: Job,
+        tally: &Tally,
+        mut columns: Vec<usize>,
+        public: Vec<Vec<u8>>,
+    ) -> PyResult<(Explanations, Vec<(usize, TermNumber)>)> {
+        if job.count() > LANES || public.iter().any(|bytes| bytes.len() != job.count()) {
+            return Err(PyValueError::new_err("explain takes one batch"));
+        }
+        columns.sort_unstable();
+        job.run(|job, outputs| {
+            let points = &tally.numbered().points;
+            let mut explainer = Explainer::new(points, &columns, public);
+            self.machine().run(job, outputs, &mut explainer)?;
+            let explanations = explainer.explanations.into_iter().map(|((column, term), found)| {
+                ((column, term_number(term)), (found.partner, found.callers))
+            });
+            let disclosed = explainer.disclosed.iter();
+            let disclosed = disclosed.map(|&(column, term)| (column, term_number(Some(term))));
+            Ok((explanations.collect(), disclosed.collect()))
+        })
+    }
+}

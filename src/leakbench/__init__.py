@@ -1,0 +1,1 @@
+"""Side-channel evaluation of masked cryptography on Cortex-M4."""

@@ -1,0 +1,78 @@
+"""The Rust engine. Code addresses have no Thumb bit, and a term is a position in `TERMS`."""
+
+from collections.abc import Sequence
+from typing import Any, Final, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+LANES: Final[int]
+TERMS: Final[list[tuple[str, str]]]
+"""Each term's name, and the key that weighs it in a model file."""
+
+class Fault(Exception):
+    """Its arguments are the kind, the cause, the address, the callers and the trace."""
+
+@final
+class Totals:
+    """Sums over a job's traces; `stack_bytes` is their maximum."""
+
+    instructions: int
+    samples: int
+    cycles: int
+    random_bytes: int
+    stale_rng_reads: int
+    stack_bytes: int
+    sources_called: set[int]
+    clobbered: set[tuple[int, int]]
+
+@final
+class Evaluation:
+    """A peak is (address, column, term or None for the sum, t, comparisons over the threshold)."""
+
+    curve: NDArray[np.float64]
+    strongest: tuple[int, int, int | None, float, int]
+    peaks: list[tuple[int, int, int | None, float, int]]
+    untested: list[int]
+
+@final
+class Tally:
+    """Exact sums by class and program point. `test` is an `analysis.ttest.Test`."""
+
+    def __init__(self, classes: int, max_order: int, memory_limit: int) -> None: ...
+    def bytes(self) -> int: ...
+    def addresses(self) -> NDArray[np.uint32]: ...
+    def comparisons(self, test: Any) -> int: ...
+    def evaluate(
+        self, test: Any, threshold: float, scales: Sequence[tuple[int, float]]
+    ) -> Evaluation: ...
+
+@final
+class Program:
+    """Takes the `Specification` and `Job` of `capture.machine`. Threads may share one."""
+
+    def __init__(self, specification: Any, simd: str) -> None: ...
+    def cancel(self) -> None:
+        """Make every job, now and later, raise `Fault`."""
+    def run(self, job: Any) -> Totals:
+        """Execute without tracing."""
+    def fold(self, job: Any, tally: Tally, group: int, /) -> Totals:
+        """Add the traces to one class of the tally."""
+    def record(self, job: Any, tally: Tally) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:
+        """The samples of traces that the tally has seen, and which of them each one reached."""
+    def explain(
+        self, job: Any, tally: Tally, columns: Sequence[int], public: Sequence[bytes]
+    ) -> tuple[dict[tuple[int, int | None], tuple[int | None, list[int]]], list[tuple[int, int]]]:
+        """Rerun one batch that the tally has seen.
+
+        Returns the partner and callers of each (column, term) among `columns`, and the
+        (column, term) that met a copy of `public`: output bytes, each as its value by trace.
+        """
+
+def simd_paths() -> list[str]:
+    """The vector paths of this CPU, fastest first."""
+
+def uniform(
+    seed: int, stream: int, traces: NDArray[np.uint64], count: int, highest: int
+) -> NDArray[np.uint64]:
+    """For each trace, `count` values in 0..highest that depend on nothing but the arguments."""
