@@ -246,10 +246,13 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
             Reg::NONE => {}
             Reg::PC => self.machine.target = word,
             Reg::NZCV => self.set_flags(step, reg, word),
-            Reg::FPSCR
-                if !v.filter(&word, self.lanes, |x| x & float::MODE_BITS != 0).is_empty() =>
-            {
-                return Err(self.trap(Cause::Unsupported("an FPSCR mode other than the default")));
+            Reg::FPSCR => {
+                let other_mode = v.filter(&word, self.lanes, |x| x & float::MODE_BITS != 0);
+                if let Some(lane) = other_mode.iter().next() {
+                    let cause = Cause::Unsupported("an FPSCR mode other than the default");
+                    return Err(Trap { cause, lane });
+                }
+                self.cpu[reg] = word;
             }
             _ => self.cpu[reg] = word,
         }

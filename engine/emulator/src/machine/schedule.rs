@@ -224,6 +224,10 @@ impl<'p> Machine<'p> {
             group.unwind(group.frames.len() - 1);
             return Ok(());
         }
+        // Caught here, so that the fault names the jump and not the call that led to it.
+        if self.program.image.fetch(address, 2).is_none() && address != RETURN {
+            return Err(Trap { cause: Cause::NoCode(address), lane });
+        }
         if let Some(observer) = observer {
             observer.route(&group.point.path, address, group.lanes);
         }
