@@ -1,1 +1,50 @@
-"""Side-channel evaluation of masked cryptography on Cortex-M4."""
+"""Side-channel evaluation of masked cryptography on Cortex-M4.
+
+The names in `__all__` are the public API. Submodules are internal and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from leakbench.errors import InputError, LeakbenchError, TargetError
+from leakbench.location import Location
+
+if TYPE_CHECKING:
+    from leakbench.analysis.findings import Finding
+    from leakbench.api import Plan, build, plan, run
+    from leakbench.campaigns import bundled_campaigns
+    from leakbench.report import OrderResult, Report
+
+__all__ = [
+    "Finding",
+    "InputError",
+    "LeakbenchError",
+    "Location",
+    "OrderResult",
+    "Plan",
+    "Report",
+    "TargetError",
+    "build",
+    "bundled_campaigns",
+    "plan",
+    "run",
+]
+
+# Imported on first use, so that the command starts at once and can be interrupted from then on.
+_MODULES = {
+    "Finding": "analysis.findings",
+    "OrderResult": "report",
+    "Plan": "api",
+    "Report": "report",
+    "build": "api",
+    "bundled_campaigns": "campaigns",
+    "plan": "api",
+    "run": "api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'leakbench' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"leakbench.{_MODULES[name]}"), name)

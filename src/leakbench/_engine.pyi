@@ -10,7 +10,7 @@ LANES: Final[int]
 TERMS: Final[list[tuple[str, str]]]
 """Each term's name, and the key that weighs it in a model file."""
 
-class Fault(Exception):
+class Fault(Exception):  # noqa: N818 (as the engine calls it)
     """Its arguments are the kind, the cause, the address, the callers and the trace."""
 
 @final

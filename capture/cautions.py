@@ -1,0 +1,34 @@
+"""What a run showed about the firmware that the user should know, whatever the verdict."""
+
+from collections.abc import Collection, Iterator
+from itertools import groupby
+
+from leakbench.capture.acquisition import Costs
+from leakbench.capture.bench import Bench
+
+
+def cautions(bench: Bench, costs: Costs) -> Iterator[str]:
+    function = bench.source_map.function
+    for entry, clobbers in groupby(sorted(costs.clobbered), key=lambda clobber: clobber[0]):
+        registers = ", ".join(_register_name(register) for _, register in clobbers)
+        yield f"{function(entry)} clobbers callee-saved registers: {registers}"
+    for entry in sorted(bench.replaced().keys() - costs.sources_called):
+        yield f"the replaced function {function(entry)} was never called; is it inlined?"
+    if costs.sums["stale_rng_reads"]:
+        yield (
+            f"the RNG was read {costs.mean('stale_rng_reads')} times a trace before its next word "
+            "was ready, and gave the previous word again"
+        )
+
+
+def missed_window(bench: Bench, traced: Collection[int]) -> str | None:
+    """Why the traced instructions are not what the campaign asked to test, if they are not."""
+    window = bench.campaign.tables.test.window
+    for name in window.functions:
+        if bench.firmware.code("test.window", name) not in traced:
+            return f"the window's function {name} was never entered; is it inlined?"
+    return None if traced else "no instruction was traced; check [test] window and public"
+
+
+def _register_name(number: int) -> str:
+    return "sp" if number == 13 else f"r{number}" if number < 16 else f"s{number - 16}"

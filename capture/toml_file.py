@@ -1,0 +1,97 @@
+"""Reads a TOML file into validated tables, with messages that name the key at fault."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from leakbench.errors import InputError, suggest
+
+MAX_FILE_BYTES = 8 << 20
+CONFIGS = Path(__file__).parent.parent / "configs"
+
+Item = TypeVar("Item")
+
+
+def _whole(value: Any) -> Any:
+    """Let `1e5` stand for an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
+
+
+class Table(BaseModel):
+    """A table that takes no unknown key and converts no type."""
+
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """The table that a shorthand stands for."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = cls.expand(value)
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in value if isinstance(value, dict) else ():
+            if key not in known:
+                hint = suggest(key, known) or f"; the keys here are {', '.join(known)}"
+                raise ValueError(f"unknown key '{key}'{hint}")
+        return value
+
+
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The text of a file that a person typed or saved."""
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it with the encoding UTF-8") from None
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def validate(table: type[AnyTable], content: Any, origin: object) -> AnyTable:
+    try:
+        return table.model_validate(content)
+    except ValidationError as error:
+        problems = dict.fromkeys(_describe(problem) for problem in error.errors()[:5])
+        raise InputError("\n".join(f"{origin}: {problem}" for problem in problems)) from None
+
+
+def _describe(problem: Any) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    key = "".join(parts).removeprefix(".").removesuffix(".[key]")
+    found = f"{problem['input']!r:.60}"
+    match problem["type"]:
+        case "missing":
+            message = "missing"
+        case "value_error":
+            message = str(problem["ctx"]["error"])
+        case "model_type" | "dict_type":
+            message = f"should be a table, not {found}"
+        case _:
+            message = f"{problem['msg'].removeprefix('Input ')}, not {found}"
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,121 @@
+"""Compiles and links for the Cortex-M4, with the bundled clang or with arm-none-eabi-gcc."""
+
+import importlib.metadata
+import importlib.util
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from leakbench.capture.chips import Chip
+from leakbench.errors import InputError
+
+FIRMWARE = Path(__file__).parent.parent / "firmware"
+TIME_LIMIT_SECONDS = 600
+MAX_MESSAGE_LINES = 20
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(FIRMWARE / "harness"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+
+_TARGET_FLAGS = {
+    "gcc": ["-mthumb", "-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"],
+    "clang": ["-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp"],
+}
+# Zig turns on what a plain clang leaves off.
+_CODE_FLAGS = {
+    "gcc": [],
+    "clang": [
+        "-fno-sanitize=undefined",
+        "-fomit-frame-pointer",
+        "-fno-stack-protector",
+        "-UNDEBUG",
+    ],
+}
+_COMMON_FLAGS = [
+    "-O2",
+    "-g",
+    "-ffreestanding",
+    "-fbuiltin",
+    "-ffunction-sections",
+    "-fdata-sections",
+]
+
+
+class ToolError(InputError):
+    """The compiler or the linker refused its input."""
+
+
+class Toolchain:
+    def __init__(self, compiler: str, folder: Path, flags: Sequence[str] = ()) -> None:
+        """The tools run in `folder`. `flags` go to every step, so that all agree on the ABI."""
+        self.compiler, self._folder = compiler, folder
+        self._command = [*_driver(compiler), *_TARGET_FLAGS[compiler], *flags]
+
+    def version(self) -> str:
+        if self.compiler == "clang":
+            return f"clang (ziglang {importlib.metadata.version('ziglang')})"
+        return f"gcc {self._run(['-dumpfullversion'], 'gcc').strip()}"
+
+    def compile(self, source: Path, output: Path, flags: Sequence[str] = ()) -> Path:
+        ours = [*_COMMON_FLAGS, *_CODE_FLAGS[self.compiler], f"-I{FIRMWARE / 'runtime'}"]
+        libc = ["-isystem", str(FIRMWARE / "libc" / "include")]
+        try:
+            self._run(
+                [*ours, *flags, *libc, "-c", source, "-o", output], f"compiling {source.name}"
+            )
+        except ToolError as error:
+            if self.compiler == "clang" and source.suffix in (".s", ".S"):
+                hint = 'Assembly that was written for GNU as may need [firmware] compiler = "gcc".'
+                raise ToolError(f"{error}\n{hint}") from None
+            raise
+        return output
+
+    def link(self, objects: Sequence[Path], output: Path, chip: Chip, entry: str) -> Path:
+        """Keeps what `entry` or the section `.leakbench_keep` refers to."""
+        script = output.with_suffix(".ld")
+        script.write_text(TEMPLATES.get_template("link.ld.jinja").render(chip=chip, entry=entry))
+        support = ["-nostdlib", "-lgcc"] if self.compiler == "gcc" else ["-O2", "-g"]
+        options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
+        self._run([*objects, *options, "-o", output], "linking")
+        return output
+
+    def _run(self, arguments: Sequence[str | Path], activity: str) -> str:
+        try:
+            done = subprocess.run(
+                [*self._command, *arguments],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIME_LIMIT_SECONDS,
+                check=False,
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise InputError(f"{activity} failed: {error}") from None
+        if done.returncode:
+            lines = done.stderr.strip().splitlines()
+            first = next((n for n, line in enumerate(lines) if "error:" in line.lower()), 0)
+            first = 0 if len(lines) <= MAX_MESSAGE_LINES or activity == "linking" else first
+            raise ToolError("\n".join([f"{activity} failed:", *lines[first:][:MAX_MESSAGE_LINES]]))
+        return done.stdout
+
+
+@cache
+def _driver(compiler: str) -> list[str]:
+    if compiler == "gcc":
+        if not (gcc := shutil.which("arm-none-eabi-gcc")):
+            raise InputError('compiler = "gcc" needs arm-none-eabi-gcc, which is not on the PATH')
+        return [gcc]
+    package = importlib.util.find_spec("ziglang")
+    if not package or not package.origin:
+        raise InputError("the ziglang package, which has the bundled compiler, is not installed")
+    return [str(Path(package.origin).with_name("zig")), "cc"]

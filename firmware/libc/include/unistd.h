@@ -1,0 +1,2 @@
+/* Often included for size_t alone. */
+#include <stddef.h>

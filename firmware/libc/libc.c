@@ -1,0 +1,86 @@
+/* The few routines that cryptographic code expects. All are weak, so a project's own win. */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WEAK __attribute__((weak))
+
+static int is_aligned(const void *pointer)
+{
+    return (uintptr_t)pointer % sizeof(uint32_t) == 0;
+}
+
+WEAK void *memcpy(void *restrict destination, const void *restrict source, size_t length)
+{
+    uint8_t *to = destination;
+    const uint8_t *from = source;
+
+    if (is_aligned(to) && is_aligned(from))
+        for (; length >= 4; length -= 4, to += 4, from += 4)
+            *(uint32_t *)to = *(const uint32_t *)from;
+    while (length--)
+        *to++ = *from++;
+    return destination;
+}
+
+WEAK void *memmove(void *destination, const void *source, size_t length)
+{
+    uint8_t *to = destination;
+    const uint8_t *from = source;
+
+    if ((uintptr_t)to < (uintptr_t)from)
+        while (length--)
+            *to++ = *from++;
+    else
+        while (length--)
+            to[length] = from[length];
+    return destination;
+}
+
+WEAK void *memset(void *destination, int value, size_t length)
+{
+    uint8_t *to = destination;
+
+    if (is_aligned(to))
+        for (; length >= 4; length -= 4, to += 4)
+            *(uint32_t *)to = (uint8_t)value * 0x01010101u;
+    while (length--)
+        *to++ = (uint8_t)value;
+    return destination;
+}
+
+/* Stops at the first difference, as other C libraries do, so its timing leaks as theirs does. */
+WEAK int memcmp(const void *left, const void *right, size_t length)
+{
+    const uint8_t *a = left, *b = right;
+
+    for (; length > 0; length--, a++, b++)
+        if (*a != *b)
+            return *a - *b;
+    return 0;
+}
+
+WEAK size_t strlen(const char *text)
+{
+    size_t length = 0;
+
+    while (text[length] != '\0')
+        length++;
+    return length;
+}
+
+WEAK int abs(int value)
+{
+    return value < 0 ? -value : value;
+}
+
+WEAK void abort(void)
+{
+    __builtin_trap();
+}
+
+WEAK void exit(int status)
+{
+    (void)status;
+    __builtin_trap();
+}

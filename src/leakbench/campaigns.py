@@ -1,0 +1,67 @@
+"""Finds campaigns: a file, a folder of them, or bundled ones by name."""
+
+import os
+from pathlib import Path
+
+from leakbench.capture import toml_file
+from leakbench.capture.tables import Tables
+from leakbench.capture.toml_file import CONFIGS
+from leakbench.errors import InputError, suggest
+
+StrPath = str | os.PathLike[str]
+
+
+def bundled_campaigns() -> dict[str, str]:
+    """The name and description of each campaign that comes with leakbench."""
+    return {name: toml_file.read(path)["description"] for name, path in bundled_files().items()}
+
+
+def find(wanted: StrPath) -> dict[str, Path]:
+    """The files that `wanted` stands for, by their names in reports."""
+    path, name = Path(wanted), os.fspath(wanted).rstrip("/")
+    try:
+        if path.is_file():
+            return {path.stem: path}
+        found = _in_folder(path) if path.is_dir() else {}
+    except OSError as error:
+        raise InputError(f"{wanted}: {error.strerror}") from None
+    if found:
+        return found
+    bundled = bundled_files()
+    found = {key: file for key, file in bundled.items() if name in (key, key.partition("/")[0])}
+    if found:
+        return found
+    if path.is_dir():
+        raise InputError(f"{wanted}: this folder has no campaign file (*.toml)")
+    hint = suggest(name, [*bundled, *map(str, path.parent.glob("*.toml"))])
+    raise InputError(f"{wanted}: no such file, folder or bundled campaign{hint}")
+
+
+def bundled_files() -> dict[str, Path]:
+    files = (
+        path
+        for path in sorted(CONFIGS.glob("*/*.toml"))
+        if path.parent.name not in ("chips", "models")
+    )
+    return {f"{path.parent.name}/{path.stem}": path for path in files}
+
+
+def _in_folder(folder: Path) -> dict[str, Path]:
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        hidden = any(part.startswith(".") for part in name.parts)
+        if path.suffix.lower() == ".toml" and not hidden and _may_be_a_campaign(path):
+            found[name.with_suffix("").as_posix()] = path
+    return found
+
+
+def _may_be_a_campaign(path: Path) -> bool:
+    """Model files and other programs' settings are not; a broken file must not be skipped."""
+    try:
+        content = toml_file.read(path)
+    except InputError:
+        return True
+    return not content or bool(
+        content.keys() & Tables.model_fields.keys() - {"description", "test"}
+    )

@@ -1,0 +1,155 @@
+"""The command line: a thin layer over the functions in `leakbench.__all__`."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import leakbench
+from leakbench.errors import InputError, TargetError
+from leakbench.terminal import progress_bar, show, show_plan, show_report
+
+BAD_INPUT, NO_VERDICT, INTERRUPTED = 2, 3, 130
+# With several campaigns, an expected leak must not hide one that did not run.
+SEVERITY = (0, 1, NO_VERDICT, BAD_INPUT)
+
+campaigns_argument = click.argument("campaigns", nargs=-1, required=True, metavar="CAMPAIGN...")
+shares_option = click.option("--shares", type=int, help="Shares of every shared buffer.")
+out_option = click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Output folder [results/NAME]."
+)
+
+
+def _orders(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(order) for order in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("should be numbers with commas between, such as 1,2") from None
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="leakbench")
+def commands() -> None:
+    """Find side-channel leakage in masked code for the Cortex-M4."""
+
+
+@commands.command()
+@campaigns_argument
+@click.option("--target", type=click.Choice(["emulator"]), expose_value=False, help="Where to run.")
+@click.option("--traces", type=int, help="Traces of both classes together, per fixed value.")
+@click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
+@click.option("--model", help="cortex-m4, value, or a model file.")
+@shares_option
+@click.option("--order", "orders", callback=_orders, metavar="1,2", help="Orders to test, up to 3.")
+@click.option("--masks-off", is_flag=True, help="Control: zero all randomness. Must leak.")
+@click.option("--random-vs-random", is_flag=True, help="Control: no class is fixed. Must pass.")
+@click.option("--jobs", type=int, help="Threads [all cores].")
+@click.option("--save", is_flag=True, help="Write the traces to DIR/dataset.")
+@click.option("--plan", is_flag=True, help="Only estimate time, memory and disk.")
+@out_option
+def run(
+    campaigns: Sequence[str],
+    out: Path | None,
+    plan: bool,
+    save: bool,
+    masks_off: bool,
+    random_vs_random: bool,
+    **options: Any,
+) -> int:
+    """Run fixed-vs-random t-tests.
+
+    CAMPAIGN is a file, a folder of them, or a bundled name such as mlkem/tomsg.
+
+    Exit status: 0 pass, 1 leak, 2 bad input, 3 no verdict.
+    """
+
+    def run_one(name: str, campaign: str | Path, folder: Path) -> int:
+        if plan:
+            show_plan(name, leakbench.plan(campaign, **options))
+            return 0
+        with progress_bar(name) as progress:
+            report = leakbench.run(
+                campaign,
+                masks_off=masks_off,
+                random_vs_random=random_vs_random,
+                out=folder,
+                save=save,
+                progress=progress,
+                **options,
+            )
+        show_report(report, folder)
+        return report.exit_status
+
+    return _for_each(campaigns, out, run_one)
+
+
+@commands.command()
+@campaigns_argument
+@shares_option
+@out_option
+def build(campaigns: Sequence[str], shares: int | None, out: Path | None) -> int:
+    """Build each campaign's firmware as DIR/firmware.elf."""
+
+    def build_one(name: str, campaign: str | Path, folder: Path) -> int:
+        show(f"{name}: {leakbench.build(campaign, folder, shares=shares)}")
+        return 0
+
+    return _for_each(campaigns, out, build_one)
+
+
+@commands.command(name="list")
+def list_campaigns() -> int:
+    """List the bundled campaigns."""
+    bundled = leakbench.bundled_campaigns()
+    for name, description in bundled.items():
+        show(f"{name:<{max(map(len, bundled))}}  {description}")
+    return 0
+
+
+def _for_each(
+    wanted: Sequence[str], out: Path | None, action: Callable[[str, str | Path, Path], int]
+) -> int:
+    from leakbench.campaigns import bundled_files, find
+
+    bundled = bundled_files()
+    names = {path: name for entry in wanted for name, path in find(entry).items()}
+    statuses = []
+    folders: set[str] = set()
+    for path, name in names.items():
+        stem = label = name.replace("/", "-").strip(".") or "campaign"
+        while label.lower() in folders:
+            label = f"{stem}-{len(folders) + 1}" if label == stem else f"{label}-2"
+        folders.add(label.lower())
+        folder = out if out and len(names) == 1 else (out or Path("results")) / label
+        campaign = name if bundled.get(name) == path else path
+        statuses.append(_reporting_errors(lambda: action(name, campaign, folder)))  # noqa: B023
+    return max(statuses, key=SEVERITY.index)
+
+
+def _reporting_errors(action: Callable[[], int]) -> int:
+    try:
+        return action()
+    except (InputError, TargetError) as error:
+        show(f" {error}", "error:", "red", err=True)
+        return BAD_INPUT if isinstance(error, InputError) else NO_VERDICT
+
+
+def main() -> None:
+    try:
+        status = _reporting_errors(lambda: commands(prog_name="leakbench", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        show("interrupted", err=True)
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)  # a normal exit would wait for the threads
+    except BaseException:
+        # Python's own status for this is 1, which here means a leak.
+        show(f" this is a fault in leakbench\n{traceback.format_exc()}", "error:", "red", err=True)
+        status = NO_VERDICT
+    sys.exit(status)

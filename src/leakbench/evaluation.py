@@ -1,0 +1,190 @@
+"""From a prepared campaign to its report: acquire, test, explain, and judge."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from leakbench.analysis.findings import Finding, leaks, locate_leak
+from leakbench.analysis.threshold import detectable_effect
+from leakbench.analysis.ttest import Analysis, analyse
+from leakbench.capture.acquisition import Acquisition, Progress
+from leakbench.capture.bench import Bench
+from leakbench.capture.cautions import cautions, missed_window
+from leakbench.capture.workers import Workers
+from leakbench.errors import TargetError
+from leakbench.report import OrderResult, Report, Verdict
+
+MIN_CLASS_FOR_A_PASS = 100
+CONTROL_TRACES = 1024
+
+
+class Evaluation:
+    def __init__(
+        self, bench: Bench, workers: Workers, masks_off: bool, random_vs_random: bool
+    ) -> None:
+        self.bench, self._workers = bench, workers
+        self._masks_off, self._random_vs_random = masks_off, random_vs_random
+        self._test = bench.campaign.tables.test
+        self._orders = sorted(set(self._test.orders))
+        self.acquisition = Acquisition(
+            bench, workers, self._test.traces, self._orders[-1], masks_off, random_vs_random
+        )
+
+    def report(self, progress: Progress | None) -> Report:
+        blank = Report(
+            campaign=self.bench.campaign.name,
+            verdict="inconclusive",
+            settings=self._settings(),
+            firmware={
+                "sha256": self.bench.firmware.elf.digest(),
+                "compiler": self.bench.firmware.compiler,
+                "chip": self.bench.campaign.tables.firmware.chip.lower(),
+            },
+        )
+        try:
+            self.acquisition.run(progress)
+            return self._judge(self._measured(blank))
+        except TargetError as error:
+            return replace(blank, reason=str(error))
+
+    def _settings(self) -> dict[str, Any]:
+        tables, model = self.bench.campaign.tables, self.bench.model
+        return {
+            "function": tables.call.function,
+            "seed": self._test.seed,
+            "model": self._test.model.rpartition("/")[2],
+            "weights": model.weights,
+            "noise": float(model.noise),
+            "alpha": self._test.alpha,
+            "variance": self._test.variance,
+            "shares": max(data.shares for data in tables.data.values()),
+            "masks_off": self._masks_off,
+            "random_vs_random": self._random_vs_random,
+            "expect": self._test.expect,
+            "window": self._test.window.model_dump(by_alias=True, exclude_defaults=True) or None,
+            "public_functions": self._test.public,
+            "public_outputs": [name for name, data in tables.data.items() if data.public],
+        }
+
+    def _analyse(self, acquisition: Acquisition, orders: list[int]) -> Analysis:
+        return analyse(
+            acquisition.tally,
+            fixed_values=len(acquisition.schedules),
+            traces=acquisition.schedules[0].traces,
+            orders=orders,
+            alpha=self._test.alpha,
+            scalib=self._test.variance == "scalib",
+            public=acquisition.disclosures(),
+            parallel_map=self._workers.map,
+        )
+
+    def _measured(self, blank: Report) -> Report:
+        acquisition, costs = self.acquisition, self.acquisition.costs
+        analysis = self._analyse(acquisition, self._orders)
+        addresses = self._workers.call(acquisition.tally.addresses)
+        traced = set(np.unique(addresses).tolist())
+        found = leaks(analysis.outcomes, self.bench.model.weights)
+        explanations = acquisition.explain([leak.peak.column for leak in found])
+        locate = cache(self.bench.source_map.locate)
+        findings = tuple(locate_leak(leak, explanations, locate) for leak in found)
+        curves = {
+            f"order{outcome.order}"
+            + f"_fixed{outcome.fixed_value}" * bool(outcome.fixed_value): outcome.curve
+            for outcome in analysis.outcomes
+        }
+        return replace(
+            blank,
+            reason=missed_window(self.bench, traced),
+            traces=self._test.traces,
+            fixed_values=len(acquisition.schedules),
+            samples=costs.mean("samples"),
+            instructions=costs.mean("instructions"),
+            cycles=costs.mean("cycles"),
+            stack_bytes=costs.stack_bytes,
+            random_bytes=costs.mean("random_bytes"),
+            tests=tuple(self._order_results(analysis)),
+            findings=findings,
+            warnings=(*cautions(self.bench, costs), *self._untested(analysis)),
+            checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
+            silent_functions=self._silent(traced, findings) if self._masks_off else None,
+            curves={**curves, "addresses": addresses},
+        )
+
+    def _order_results(self, analysis: Analysis) -> Iterator[OrderResult]:
+        for order, group in groupby(analysis.outcomes, key=lambda outcome: outcome.order):
+            outcomes = list(group)
+            strongest = max(
+                (outcome.strongest for outcome in outcomes), key=lambda peak: abs(peak.t)
+            )
+            yield OrderResult(
+                order=order,
+                threshold=round(analysis.threshold, 6),
+                max_abs_t=abs(strongest.t),
+                max_index=strongest.column,
+                comparisons=sum(outcome.comparisons for outcome in outcomes),
+                detectable_effect=round(
+                    detectable_effect(analysis.threshold, self._test.traces), 6
+                ),
+            )
+
+    def _untested(self, analysis: Analysis) -> Iterator[str]:
+        for order, outcomes in groupby(analysis.outcomes, key=lambda outcome: outcome.order):
+            if addresses := {address for outcome in outcomes for address in outcome.untested}:
+                first = self.bench.source_map.locate(min(addresses))
+                yield (
+                    f"{len(addresses)} instructions ran in too few traces to be tested at order "
+                    f"{order}, the first in {first}"
+                )
+
+    def _silent(self, traced: set[int], findings: tuple[Finding, ...]) -> tuple[str, ...]:
+        functions = set(map(self.bench.source_map.function, traced))
+        return tuple(sorted(filter(None, functions - {f.location.function for f in findings})))
+
+    def _judge(self, report: Report) -> Report:
+        if report.findings and self._random_vs_random:
+            return replace(report, reason="failed control: random against random raised an alarm")
+        if report.findings:
+            return replace(report, verdict="leak", reason=None)
+        if reason := report.reason or self._why_no_pass(report):
+            return replace(report, reason=reason)
+        if self._random_vs_random:
+            return replace(report, verdict="pass")
+        control, warnings = self._masks_off_control()
+        return replace(
+            report,
+            verdict="pass",
+            controls={"masks_off": control},
+            warnings=report.warnings + warnings,
+        )
+
+    def _why_no_pass(self, report: Report) -> str | None:
+        if report.traces // 2 < MIN_CLASS_FOR_A_PASS:
+            return f"nothing found, but a pass needs {MIN_CLASS_FOR_A_PASS} traces in each class"
+        if untested := [test.order for test in report.tests if not test.comparisons]:
+            return f"too few traces reached any instruction to test order {untested[0]}"
+        if self._random_vs_random:
+            return None
+        if self._masks_off:
+            return "failed control: with masks off, the secret still shows in no traced instruction"
+        if self._test.expect == "leak":
+            return "failed control: this campaign is expected to leak, and nothing was found"
+        return None
+
+    def _masks_off_control(self) -> tuple[Verdict, tuple[str, ...]]:
+        """A short run that must leak, or the pass says nothing about the masking."""
+        traces = min(self._test.traces, CONTROL_TRACES)
+        with closing(Acquisition(self.bench, self._workers, traces, 1, masks_off=True)) as control:
+            try:
+                control.run()
+                if any(outcome.peaks for outcome in self._analyse(control, [1]).outcomes):
+                    return "leak", ()
+            except TargetError as error:
+                return "inconclusive", (f"the control with masks off did not run: {error}",)
+        return "pass", (
+            "nothing leaks with masks off either; does the secret reach the traced code?",
+        )

@@ -1,0 +1,96 @@
+"""The result of a run, and its form as report.json."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench.analysis.findings import Finding
+from leakbench.analysis.threshold import CLASSIC
+from leakbench.location import Location
+
+SCHEMA = 1
+Verdict = Literal["pass", "leak", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class OrderResult:
+    """One order of test, over all terms and fixed values."""
+
+    order: int
+    threshold: float
+    max_abs_t: float
+    max_index: int
+    comparisons: int
+    detectable_effect: float
+    """The difference between the classes, in standard deviations, found 95% of the time."""
+    variate: int = 1
+    classic_threshold: float = CLASSIC
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """docs/reports.md describes each field. Counts are means per trace."""
+
+    campaign: str
+    target: str = "emulator"
+    verdict: Verdict
+    reason: str | None = None
+    traces: int = 0
+    fixed_values: int = 0
+    samples: float = 0
+    instructions: float = 0
+    cycles: float = 0
+    stack_bytes: int = 0
+    random_bytes: float = 0
+    tests: tuple[OrderResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()
+    checked_outputs: tuple[str, ...] = ()
+    controls: Mapping[str, Verdict] = field(default_factory=dict)
+    silent_functions: tuple[str, ...] | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    firmware: Mapping[str, Any] = field(default_factory=dict)
+    run: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, NDArray[np.float64] | NDArray[np.uint32]] = field(
+        default_factory=dict, repr=False
+    )
+    """The content of t.npz."""
+
+    @property
+    def exit_status(self) -> int:
+        return {"pass": 0, "leak": 1, "inconclusive": 3}[self.verdict]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of report.json."""
+        plain = {key: value for key, value in vars(self).items() if key != "curves"}
+        return {
+            "schema": SCHEMA,
+            **{
+                key: list(value) if isinstance(value, tuple) else value
+                for key, value in plain.items()
+            },
+            "tests": [asdict(test) for test in self.tests],
+            "findings": [_finding_as_dict(finding) for finding in self.findings],
+        }
+
+
+def location_as_dict(location: Location) -> dict[str, Any]:
+    return {key: value for key, value in vars(location).items() if key != "source"}
+
+
+def _finding_as_dict(finding: Finding) -> dict[str, Any]:
+    return {
+        "effect": finding.effect,
+        "term": finding.term,
+        "order": finding.order,
+        **location_as_dict(finding.location),
+        "with": location_as_dict(finding.partner) if finding.partner else None,
+        "callers": [location_as_dict(caller) for caller in finding.callers],
+        "max_abs_t": finding.max_abs_t,
+        "max_index": finding.max_index,
+        "samples": finding.samples,
+        "advice": finding.advice,
+    }

@@ -1,0 +1,95 @@
+"""What the commands print. Users' text is never read as markup or as control codes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from leakbench import Finding, Location, Plan, Report
+
+MAX_FINDINGS = 5
+COLOURS = {"pass": "green", "leak": "red", "inconclusive": "yellow"}
+
+
+def show(text: object, label: str = "", colour: str | None = None, err: bool = False) -> None:
+    plain = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(text))
+    encoding = sys.stdout.encoding or "ascii"
+    plain = plain.encode(encoding, "replace").decode(encoding)
+    click.echo(click.style(label, fg=colour, bold=True) + plain if label else plain, err=err)
+
+
+def show_report(report: Report, folder: Path) -> None:
+    from leakbench.wording import facts, headline
+
+    show(f" {report.campaign}: {headline(report)}", report.verdict.upper(), COLOURS[report.verdict])
+    for fact in facts(report):
+        show(f"  {fact}")
+    shown = report.findings[:MAX_FINDINGS]
+    for finding in shown:
+        _show_finding(finding)
+    if len(report.findings) > len(shown):
+        show(f"\n  ... and {len(report.findings) - len(shown)} more findings in the report")
+    if shown:
+        show("")
+    for effect, advice in {finding.effect: finding.advice for finding in shown}.items():
+        show(f" {advice}", f"  {effect}:")
+    for warning in report.warnings:
+        show(f" {warning}", "  warning:", "yellow")
+    show(f"  {report.run['seconds']:.1f} s; report: {folder / 'report.html'}")
+
+
+def _show_finding(finding: Finding) -> None:
+    from leakbench.wording import counted, format_t
+
+    term = f" ({finding.term})" if finding.term not in (None, finding.effect) else ""
+    samples = counted(finding.samples, "sample")
+    strength = f"order {finding.order}, |t| {format_t(finding.max_abs_t)}, {samples}"
+    show(
+        f"{term} in {finding.location.function or 'unknown code'}: {strength}",
+        f"\n  {finding.effect}",
+        "red",
+    )
+    _show_location("at", finding.location)
+    if finding.partner:
+        _show_location("with", finding.partner)
+
+
+def _show_location(role: str, location: Location) -> None:
+    place = location.file_line if location.file else f"{location.address:#010x}"
+    show(f"    {role:<4} {place}  {location.instruction}")
+    if location.source and (location.file or "").endswith((".c", ".h")):
+        show(f"         | {location.source:.100}")
+
+
+def show_plan(name: str, plan: Plan) -> None:
+    traces = f"{plan.traces * plan.fixed_values:,} emulated traces of {plan.samples:,.0f} samples"
+    show(
+        f"{name}: {traces}\n  estimated time: {plan.seconds:,.1f} s\n"
+        f"  estimated memory: {plan.memory_bytes / 2**20:,.0f} MiB\n"
+        f"  estimated disk, with --save: {plan.dataset_bytes / 2**20:,.0f} MiB"
+    )
+
+
+@contextmanager
+def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(name, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
