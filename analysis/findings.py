@@ -15,7 +15,7 @@ ADVICE = {
     "result": "Shares follow each other as results: compute a public value between.",
     "bus": "Shares follow each other on the data bus: load and store a public word between.",
     "memory": "One share overwrites another in memory: store a public word to that cell first.",
-    "address": "Addresses depend on the secret: mask the index, or access a public address between.",
+    "address": "Addresses show the secret: mask the index, or access a public address between.",
     "flags": "Shares follow each other in the flags: use forms without s, or reset between.",
     "timing": "A branch, condition or division depends on the secret: make it constant-time.",
     COMBINED: "Only a step's terms together show it: handle the shares in separate instructions.",
