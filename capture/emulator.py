@@ -13,6 +13,7 @@ from leakbench.capture.batches import TRACE_BITS, Batch
 from leakbench.capture.bench import Bench
 from leakbench.capture.buffers import ARGUMENT_REGISTERS, Loaded, Spot
 from leakbench.capture.machine import Bytes, Job, Transfer
+from leakbench.capture.stimuli import Stimulus
 from leakbench.errors import InputError, TargetError
 
 MASK_SEED = "leakbench_mask_seed"
@@ -90,6 +91,17 @@ class Emulator:
         public = [column.tobytes() for name in names for column in outputs[name].T]
         return self._execute(batch, lambda job: self._program.explain(job, tally, [], public))[0][1]
 
+    def job(self, stimulus: Stimulus, outputs: Sequence[Transfer]) -> Job:
+        return Job(
+            seed=self.bench.stimuli.seed,
+            traces=stimulus.batch.indices,
+            masks_off=self.masks_off,
+            stack_arguments=self.bench.buffers.stack_bytes,
+            early_inputs=self._mask_seed(stimulus.batch),
+            inputs=[*self._memory_inputs(stimulus.inputs), *self._arguments(stimulus.inputs)],
+            outputs=outputs,
+        )
+
     def _execute(
         self, batch: Batch, work: Callable[[Job], Result], wanted: Collection[str] = ()
     ) -> tuple[Result, dict[str, Bytes], dict[str, Bytes]]:
@@ -101,19 +113,9 @@ class Emulator:
             for name in (*wanted, *stimulus.expected)
         }
         returned = np.empty((len(batch), 8), np.uint8)
-        job = Job(
-            seed=bench.stimuli.seed,
-            traces=batch.indices,
-            masks_off=self.masks_off,
-            stack_arguments=buffers.stack_bytes,
-            early_inputs=self._mask_seed(batch),
-            inputs=[*self._memory_inputs(stimulus.inputs), *self._arguments(stimulus.inputs)],
-            outputs=[Transfer(True, 0, returned)]
-            + [
-                Transfer(False, bench.memory.addresses[name], rows)
-                for name, rows in outputs.items()
-            ],
-        )
+        addresses = bench.memory.addresses
+        reads = [Transfer(False, addresses[name], rows) for name, rows in outputs.items()]
+        job = self.job(stimulus, [Transfer(True, 0, returned), *reads])
         try:
             result = work(job)
         except _engine.Fault as fault:

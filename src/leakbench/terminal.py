@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,11 @@ def show(text: object, label: str = "", colour: str | None = None, err: bool = F
     plain = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(text))
     encoding = sys.stdout.encoding or "ascii"
     plain = plain.encode(encoding, "replace").decode(encoding)
-    click.echo(click.style(label, fg=colour, bold=True) + plain if label else plain, err=err)
+    try:
+        click.echo(click.style(label, fg=colour, bold=True) + plain if label else plain, err=err)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does; the exit status must still be the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
 
 def show_report(report: Report, folder: Path) -> None:
