@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from leakbench import _engine
 from leakbench.capture.machine import Job, Specification, Transfer
 
-FLASH, FLASH_SIZE = 0x0800_0000, 0x4000
+FLASH, FLASH_SIZE = 0x0800_0000, 0x8000
 RAM, RAM_SIZE = 0x2000_0000, 0x4000
 STACK_TOP = RAM + RAM_SIZE
 PATHS = _engine.simd_paths()
