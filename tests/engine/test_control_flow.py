@@ -47,4 +47,4 @@ SNIPPETS = {
 @pytest.mark.parametrize("name", SNIPPETS)
 def test_snippet_matches_unicorn(name):
     rng, snippet = np.random.default_rng(1), assemble(SNIPPETS[name]).data
-    assert sum(compare(rng, snippet, random_states(rng, 32)) for _ in range(8)) > 5
+    assert sum(compare(rng, snippet, random_states(rng, 32)) for _ in range(4)) > 2

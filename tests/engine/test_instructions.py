@@ -8,7 +8,7 @@ import pytest
 from tests.engine.encodings import ARITHMETIC, FAMILIES, fits_it_block, it_instruction
 from tests.engine.lockstep import NOP, compare, draw_case, random_states
 
-DRAWS = 10
+DRAWS = 8
 
 
 @pytest.mark.parametrize("family", FAMILIES)

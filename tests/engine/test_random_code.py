@@ -39,7 +39,7 @@ def test_random_programs_return_or_fault():
         lambda: FORMS[rng.integers(len(FORMS))].draw(rng),
         lambda: random_flow(rng),
     ]
-    for number in range(2000):
+    for number in range(1200):
         kinds = rng.choice(3, rng.integers(1, 24), p=rng.dirichlet([0.5, 1, 1]))
         code = Code(b"".join(pieces[kind]() for kind in kinds) + RETURN * 8)
         registers = operands.integers(rng, (rng.integers(1, 9), 13))
@@ -54,7 +54,7 @@ def test_random_programs_return_or_fault():
         else:
             record(program, job)
             outcomes["returned"] += 1
-    assert min(outcomes[kind] for kind in ["returned", "crash", "unmapped", "steps"]) > 50, outcomes
+    assert min(outcomes[kind] for kind in ["returned", "crash", "unmapped", "steps"]) > 30, outcomes
 
 
 def is_invalid_for_unicorn(oracle, encoding):

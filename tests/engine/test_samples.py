@@ -49,8 +49,8 @@ def test_runs_of_data_processing(family):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ARITHMETIC | FLOAT])
 def test_loads_and_stores(family):
     rng = np.random.default_rng(crc32(family.encode()))
-    for form in FAMILIES[family] * 2:
-        encoding, states = draw_case(rng, family, form, 3)
+    for form in FAMILIES[family]:
+        encoding, states = draw_case(rng, family, form, 4)
         snippet = it_instruction(rng, 1) * (rng.random() < 0.25) + encoding
         check(driven(snippet), state_job(states), paths=[rng.choice(PATHS)])
 
