@@ -1,0 +1,117 @@
+/* Operations on Boolean shares. masked.h has their contracts. */
+#include "hardening.inc"
+
+/* A name's digit is the side that the register holds. Assemblers reserve a1, hence x, y and z. */
+mask .req r0
+x0   .req r1
+y0   .req r2
+z0   .req r3
+x1   .req r8
+y1   .req r9
+z1   .req r10
+
+/* The arguments move to r4-r7, which outlast draw_mask. */
+out     .req r4
+a_words .req r5
+b_words .req r6
+carry   .req r7
+
+begin_function masked_xor
+    mov out, r0
+    mov a_words, r1
+    mov b_words, r2
+    ldr x0, [a_words]
+    ldr y0, [b_words]
+    eor x0, x0, y0
+    store_share x0, out
+    wipe                            /* side 0 is in the latches */
+    wipe_load_bus                   /* and on the bus */
+    ldr x1, [a_words, #4]
+    ldr y1, [b_words, #4]
+    eor x1, x1, y1
+    store_share x1, out, 4
+end_function masked_xor
+
+begin_function masked_refresh
+    mov out, r0
+    mov a_words, r1
+    draw_mask
+    ldr x0, [a_words]
+    eor x0, x0, mask
+    store_share x0, out
+    wipe                            /* side 0 is in the latches */
+    wipe_load_bus                   /* and on the bus */
+    ldr x1, [a_words, #4]
+    eor x1, x1, mask
+    store_share x1, out, 4
+end_function masked_refresh
+
+begin_function masked_and
+    mov out, r0
+    mov a_words, r1
+    mov b_words, r2
+    draw_mask
+    ldr x0, [a_words]
+    ldr y0, [b_words]
+    wipe_load_bus                   /* or x1 would follow y0 on the bus */
+    ldr x1, [a_words, #4]
+    ldr y1, [b_words, #4]
+    wipe_all z0, z1                 /* the product is added to zero */
+    xor_product z0, z1, x0, x1, y0, y1, mask
+    store_share z0, out
+    store_share z1, out, 4
+end_function masked_and
+
+/* One side's sum, and the operands of majority(a, b, carry) = a ^ (a ^ b) & (a ^ carry). */
+.macro add_side x, y, z, offset
+    ldr \z, [a_words, #\offset]     /* z = a */
+    ldr \x, [b_words, #\offset]
+    ldr \y, [carry, #\offset]
+    eor \x, \x, \z                  /* x = a ^ b */
+    eor scratch, \x, \y
+    eor \y, \y, \z                  /* y = a ^ carry, whose mask is independent of x's */
+    store_share scratch, out, \offset
+    wipe                            /* this side is in scratch and the latches */
+.endm
+
+begin_function masked_full_add
+    mov out, r0
+    mov carry, r1
+    mov a_words, r2
+    mov b_words, r3
+    draw_mask
+    add_side x0, y0, z0, 0
+    wipe_load_bus                   /* side 0 is on the bus */
+    add_side x1, y1, z1, 4
+    xor_product z0, z1, x0, x1, y0, y1, mask
+    store_share z0, carry
+    store_share z1, carry, 4
+end_function masked_full_add
+
+begin_function masked_store
+    ldr z0, [r2]
+    store_share z0, r0
+    wipe_load_bus                   /* side 0 is on the bus */
+    ldr z1, [r2, #4]
+    store_share z1, r1
+end_function masked_store
+
+/* Reads no share, so it needs no clearing. */
+    .section .text.masked_wipe, "ax", %progbits
+    .global masked_wipe
+    .type masked_wipe, %function
+masked_wipe:
+    movs r2, #0
+1:  str r2, [r0], #4
+    subs r1, r1, #4
+    bhi 1b
+    bx lr
+    .size masked_wipe, . - masked_wipe
+
+    .section .rodata.masked_constants, "a", %progbits
+    .balign 4
+    .global masked_zeros, masked_ones
+masked_zeros:
+    .word 0, 0
+masked_ones:
+    .word 0xffffffff, 0

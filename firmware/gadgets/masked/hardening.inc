@@ -1,0 +1,97 @@
+/*
+ * Macros for assembly that keeps the rules in masked.h.
+ *
+ * Two values that follow each other in a register, a latch, a bus or a memory cell leak their XOR.
+ * Each macro puts a zero between them. Between begin_function and end_function, the register
+ * `zero` and the word at [sp] hold 0. No instruction sets flags from a share unless it says so.
+ */
+    .syntax unified
+    .thumb
+
+zero    .req r11
+scratch .req r12
+
+/* Clears a register, and with it the operand latches A and B and the result latch. */
+.macro wipe register=scratch
+    orr.w \register, zero, zero
+.endm
+
+.macro wipe_all registers:vararg
+    .irp register, \registers
+    wipe \register
+    .endr
+.endm
+
+/* Clears the last word loaded, the last word moved and the last address. */
+.macro wipe_load_bus
+    ldr zero, [sp]
+.endm
+
+/* Clears the last word stored, the last word moved, the last address and latch B. */
+.macro wipe_store_bus
+    str zero, [sp]
+.endm
+
+.macro wipe_flags
+    msr APSR_nzcvqg, zero
+.endm
+
+/* The first store does what wipe_store_bus does, and also clears the cell. */
+.macro store_share share, base, offset=0
+    str zero, [\base, #\offset]
+    str \share, [\base, #\offset]
+.endm
+
+/* Leaves r0-r3 alone, and frees r4-r10 and lr. */
+.macro begin_function name
+    .section .text.\name, "ax", %progbits
+    .global \name
+    .type \name, %function
+\name:
+    push {r3-r11, lr}               /* r3 only makes room for the zero word */
+    mov.w zero, #0
+    wipe_store_bus                  /* the caller may have left a mask on a bus or in a latch */
+    wipe_load_bus
+    wipe
+.endm
+
+/* Returns with no share in any register, latch or bus. */
+.macro end_function name
+    wipe_store_bus
+    wipe_all r0, r1, r2, r12
+    pop {r3-r11, pc}                /* the zero word clears r3 and the load bus */
+    .size \name, . - \name
+.endm
+
+/*
+ * r0 = a fresh mask. The generator is compiled C, so call it before loading any share.
+ * It may leave other masks behind, which would unmask a share that followed them.
+ */
+.macro draw_mask
+    bl leakbench_random_word
+    wipe_all r1, r2, r3, r12
+    wipe_store_bus
+    wipe_load_bus
+.endm
+
+/*
+ * (c0, c1) ^= (a0, a1) & (b0, b1): the multiplication of Ishai, Sahai and Wagner.
+ * The masks of a and b must be independent. `mask` is fresh, and is used up.
+ * scratch and the latches hold side 0 or zeros on entry, and zeros on exit.
+ */
+.macro xor_product c0, c1, a0, a1, b0, b1, mask
+    and scratch, \a0, \b0
+    eor scratch, scratch, \mask
+    eor \c0, \c0, scratch           /* c0 ^= a0 b0 ^ r */
+    wipe                            /* or a0 b1 would overwrite a0 b0 ^ r, and follow side 0 */
+    and scratch, \a0, \b1
+    eor \mask, scratch, \mask       /* r ^ a0 b1: r comes first, to hide each partial sum */
+    wipe                            /* or a1 b0 would overwrite a0 b1, and a1 follow it in A */
+    and scratch, \a1, \b0
+    eor \mask, scratch, \mask       /* r ^ a0 b1 ^ a1 b0 */
+    wipe                            /* or a1 b1 would overwrite a1 b0, which leaks a1 b */
+    and scratch, \a1, \b1
+    eor \mask, scratch, \mask
+    eor \c1, \c1, \mask             /* c1 ^= r ^ a0 b1 ^ a1 b0 ^ a1 b1 */
+    wipe                            /* so that side 0 may come next */
+.endm

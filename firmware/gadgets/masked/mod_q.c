@@ -1,0 +1,67 @@
+/* Operations on both sides of arithmetic shares mod q. masked.h has their contracts. */
+#include "leakbench.h"
+#include "masked.h"
+
+enum { PAIR = 2, SIGN = MASKED_Q_BITS };
+
+typedef struct {
+    _Alignas(uint32_t) int16_t side[2][PAIR];
+} pair_of_zeros;
+
+static int16_t random_mod_q(void)
+{
+    uint32_t candidate;
+
+    do
+        candidate = leakbench_random_word() & ((1u << MASKED_Q_BITS) - 1);
+    while (candidate >= MASKED_Q);
+    return (int16_t)candidate;
+}
+
+/* Not inlined, so that the registers that the caller keeps never hold a mask. */
+__attribute__((noinline)) static void share_zeros(pair_of_zeros *zeros)
+{
+    for (int i = 0; i < PAIR; i++) {
+        int16_t mask = random_mod_q();
+        zeros->side[0][i] = mask;
+        zeros->side[1][i] = (int16_t)(MASKED_Q - mask);
+    }
+}
+
+void masked_refresh_mod_q(int16_t *share0, int16_t *share1, size_t count)
+{
+    pair_of_zeros zeros;
+
+    for (size_t i = 0; i < count; i += PAIR) {
+        share_zeros(&zeros);
+        masked_add_side_mod_q(share0 + i, share0 + i, zeros.side[0], PAIR);
+        masked_add_side_mod_q(share1 + i, share1 + i, zeros.side[1], PAIR);
+    }
+    masked_wipe(&zeros, sizeof zeros);
+}
+
+/*
+ * An arithmetic share beside a zero is a Boolean sharing of that share. A masked ripple-carry adder
+ * gives share0 + (share1 - q) in 13 bits, and a second one adds q back where that is negative.
+ * Every plane of a sum takes its mask from its carry, which is fresh.
+ */
+void masked_a2b_mod_q(masked_word planes[MASKED_Q_BITS], const int16_t share0[MASKED_LANES],
+                      const int16_t share1[MASKED_LANES])
+{
+    struct {
+        masked_word sum[16], addend[16], carry;
+    } work;
+
+    masked_bitslice(work.sum, share0, 0, 0);
+    masked_bitslice(work.addend, share1, (uint32_t)-MASKED_Q, 1);
+    masked_refresh(&work.carry, &masked_zeros);
+    for (int i = 0; i <= SIGN; i++)
+        masked_full_add(&work.sum[i], &work.carry, &work.sum[i], &work.addend[i]);
+
+    masked_refresh(&work.carry, &masked_zeros);
+    for (int i = 0; i < MASKED_Q_BITS; i++) {
+        const masked_word *q_if_negative = MASKED_Q >> i & 1 ? &work.sum[SIGN] : &masked_zeros;
+        masked_full_add(&planes[i], &work.carry, &work.sum[i], q_if_negative);
+    }
+    masked_wipe(&work, sizeof work);
+}
