@@ -10,7 +10,7 @@ ENGINE := $(shell find engine -path engine/target -prune -o -type f -print)
 # The editable install links each file by name, so a new file needs a new install.
 STAMP := .venv/installed-$(firstword $(shell echo $(PACKAGED) | cksum))
 
-.PHONY: setup demo test lint format bench clean
+.PHONY: setup demo test check-wheel lint format bench clean
 
 setup: $(STAMP)
 
@@ -29,8 +29,11 @@ demo: setup
 	$(BIN)/leakbench run gadgets/secand --out results/secand
 
 test: setup
-	cargo test --quiet $(CARGO) --package leakbench-emulator --package leakbench-moments
+	cargo test --quiet $(CARGO) --workspace --exclude leakbench-python
 	$(BIN)/pytest --quiet --numprocesses auto
+
+check-wheel: setup
+	bash tests/check_wheel.sh
 
 lint: setup
 	$(BIN)/ruff check

@@ -4,7 +4,7 @@ mod job;
 mod program;
 mod tally;
 
-use leakbench_emulator::lanes::Simd;
+use leakbench_cpu::Vectors;
 use leakbench_emulator::leakage::Term;
 use leakbench_emulator::{LANES, random};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 #[pyfunction]
 fn simd_paths() -> Vec<&'static str> {
-    Simd::available().into_iter().map(Simd::name).collect()
+    Vectors::available().into_iter().map(Vectors::name).collect()
 }
 
 #[pyfunction]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use leakbench_cpu::Vectors;
 use leakbench_emulator::LANES;
 use leakbench_emulator::lanes::Simd;
 use leakbench_emulator::leakage::{Explainer, Folder, Model, Recorder, Silent};
@@ -116,7 +117,7 @@ impl Program {
 impl Program {
     #[new]
     fn new(specification: Specification, simd: &str) -> PyResult<Self> {
-        let path = Simd::available().into_iter().find(|path| path.name() == simd);
+        let path = Vectors::named(simd).map(Simd);
         Ok(Self {
             program: program::Program::new(specification.image()?, specification.rules()?),
             simd: path.ok_or_else(|| unknown("vector path", simd))?,

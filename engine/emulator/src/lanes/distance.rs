@@ -1,6 +1,7 @@
 //! The hot loop: Hamming distances of all lanes, with their sum and their sum of squares.
 
-use super::simd::Level;
+use leakbench_cpu::Level;
+
 use super::{Aligned, Row, Simd};
 
 /// One small count per lane.
@@ -33,7 +34,7 @@ impl Simd {
     /// Writes the distance between `a` and a row or scalar `b`; zero where `keep` is 0, not 0xff.
     #[inline(always)]
     pub fn distance(self, a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
-        match self.0 {
+        match self.0.level() {
             Level::Portable => plain(a, b, keep, out),
             #[cfg(target_arch = "x86_64")]
             // SAFETY: a `Simd` exists only for features that this CPU has.
@@ -157,7 +158,10 @@ mod tests {
 
     #[test]
     fn every_path_counts_like_the_plain_loop() {
-        for (simd, seed) in Simd::available().into_iter().flat_map(|s| (0..50).map(move |k| (s, k)))
+        for (simd, seed) in leakbench_cpu::Vectors::available()
+            .into_iter()
+            .map(Simd)
+            .flat_map(|s| (0..50).map(move |k| (s, k)))
         {
             let random = |stream: u64| from_fn(|lane| draw(4 * seed + stream, lane as u64) as u32);
             let (a, b) = if seed == 0 { ([0; LANES], [!0; LANES]) } else { (random(0), random(1)) };

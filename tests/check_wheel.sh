@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs a wheel away from the checkout, and runs a bundled campaign and a user's own.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+uv=$checkout/.venv/bin/uv
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+"$uv" build --quiet --wheel --out-dir dist "$checkout"
+"$uv" venv --quiet --python "$checkout/.venv/bin/python" env
+"$uv" pip install --quiet --python env/bin/python dist/*.whl
+
+env/bin/leakbench run gadgets/secand --traces 2000 --out bundled
+cp "$checkout"/benchmarks/workload.{c,toml} .
+status=0
+env/bin/leakbench run workload.toml --traces 2000 --out own >/dev/null || status=$?
+test "$status" -eq 1
+grep --quiet '"verdict": "leak"' own/report.json
+echo "The wheel works."
