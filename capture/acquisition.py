@@ -100,12 +100,14 @@ class Acquisition:
             found |= self._workers.call(lambda: self.emulator.explain(batch, self.tally, columns))  # noqa: B023
         return found
 
-    def recordings(self, columns: int) -> Iterator[Recording]:
-        """Runs the same traces again, in order, and keeps their samples."""
+    def recordings(self, columns: int, skip: int = 0) -> Iterator[Recording]:
+        """Runs the same traces again, in order, and keeps their samples; not the first `skip`
+        batches."""
         size = max(1, RECORDING_BYTES // (2 * columns + 2 * self.buffer_bytes()))
         size = min(size // _engine.LANES * _engine.LANES or size, 1 << 16)
         batches = chain.from_iterable(schedule.in_order(size) for schedule in self.schedules)
-        return self._workers.map(lambda batch: self.emulator.record(batch, self.tally), batches)
+        wanted = islice(batches, skip, None)
+        return self._workers.map(lambda batch: self.emulator.record(batch, self.tally), wanted)
 
     def buffer_bytes(self) -> int:
         return sum(buffer.packing.size for buffer in self._bench.buffers.by_name.values())

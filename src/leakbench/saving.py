@@ -1,16 +1,25 @@
-"""Writes the traces of a run as a dataset."""
+"""Writes the traces of a run as a dataset, or the rest of them if the run was stopped before."""
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from leakbench.capture.acquisition import Acquisition, Progress
 from leakbench.capture.bench import Bench
 from leakbench.capture.emulator import Recording
-from leakbench.datasets.store import RESERVED_NAMES, DatasetWriter, Shard
+from leakbench.datasets.contents import SampleMap
+from leakbench.datasets.manifest import checksum
+from leakbench.datasets.writer import (
+    ELSEWHERE,
+    RESERVED_NAMES,
+    DatasetWriter,
+    Shard,
+    check_resumable,
+)
 from leakbench.errors import InputError
-from leakbench.report import Report, location_as_dict
+from leakbench.report import Report
 
 
 def dataset_bytes(acquisition: Acquisition, samples: float, traces: int) -> int:
@@ -19,13 +28,12 @@ def dataset_bytes(acquisition: Acquisition, samples: float, traces: int) -> int:
 
 def check_destination(bench: Bench, folder: Path, size: int) -> None:
     """Refuse before the run what would fail after it."""
-    if folder.exists():
-        raise InputError(
-            f"{folder}: a dataset is never overwritten; remove it, or use another --out"
-        )
     for name in bench.buffers.by_name.keys() & set(RESERVED_NAMES):
         raise bench.campaign.error(f"data.{name}", "datasets keep this name; rename it to save one")
-    if size > (free := shutil.disk_usage(folder.parent).free):
+    if manifest := check_resumable(folder, _campaign(bench)):
+        saved = sum(entry["bytes"] for entry in manifest["shards"])
+        size = 0 if manifest["complete"] else size - saved
+    if size > (free := shutil.disk_usage(folder if folder.exists() else folder.parent).free):
         raise InputError(f"{folder}: the dataset needs {size >> 20} MiB, and {free >> 20} are free")
 
 
@@ -33,24 +41,51 @@ def save_dataset(
     bench: Bench, acquisition: Acquisition, report: Report, folder: Path, progress: Progress | None
 ) -> None:
     addresses = acquisition.tally.addresses()
+    locations = {
+        address: bench.source_map.locate(address) for address in np.unique(addresses).tolist()
+    }
     provenance = {
-        "campaign": report.campaign,
-        "tables": bench.campaign.tables.model_dump(by_alias=True, exclude_unset=True),
+        **_campaign(bench),
         **{
             key: getattr(report, key)
             for key in ("target", "traces", "fixed_values", "settings", "firmware")
         },
-        "versions": report.run["versions"],
+        "results": _results(report),
     }
-    locations = map(bench.source_map.locate, np.unique(addresses).tolist())
-    writer = DatasetWriter(folder, provenance, addresses, list(map(location_as_dict, locations)))
-    done = 0
-    for recording in acquisition.recordings(len(addresses)):
-        writer.add(_shard(recording))
-        done += len(recording.batch)
-        if progress:
-            progress(done, report.traces * report.fixed_values)
-    writer.finish()
+    circumstances = {"versions": report.run["versions"]}
+    with DatasetWriter(
+        folder, provenance, SampleMap(addresses, locations), circumstances
+    ) as writer:
+        if writer.complete:
+            return
+        total = report.traces * report.fixed_values
+        other_shards = InputError(f"{folder}: was begun with another size of shard; {ELSEWHERE}")
+        for recording in acquisition.recordings(len(addresses), skip=len(writer.shards)):
+            batch = recording.batch
+            if batch.fixed_value * report.traces + int(batch.positions[0]) != writer.traces:
+                raise other_shards
+            writer.add(_shard(recording))
+            if progress:
+                progress(writer.traces, total)
+        if writer.traces != total:
+            raise other_shards
+        writer.finish()
+
+
+def _campaign(bench: Bench) -> dict[str, Any]:
+    """The part of the provenance that is known before the run."""
+    return {
+        "campaign": bench.campaign.name,
+        "tables": bench.campaign.tables.model_dump(mode="json", by_alias=True, exclude_unset=True),
+        "build": bench.firmware.elf.digest(),
+    }
+
+
+def _results(report: Report) -> str:
+    """Every sample went into the curves, so they tell two runs apart even where the cause is in
+    no setting, such as an edited input function."""
+    curves = (curve for _, curve in sorted(report.curves.items()))
+    return checksum(b"".join(curve.round(6).tobytes() for curve in curves))
 
 
 def _shard(recording: Recording) -> Shard:

@@ -1,0 +1,59 @@
+"""What a reader is asked for, and what it finds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench.datasets.rows import Rows
+from leakbench.location import Location
+
+# Fields that mean the same in every format, so that an export is analysed like its source.
+FIXED_VALUE = "leakbench_fixed_value"
+REACHED = "leakbench_reached"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Messages name these by their options: --array, --field NAME=PATH, --transpose, --trim."""
+
+    array: str | None = None
+    """The HDF5 path, .npz member or MATLAB variable that holds the traces."""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """Further arrays of the same file with a row for each trace, by the name to give them."""
+    transpose: bool = False
+    """The file has a column for each trace."""
+    trim: bool = False
+    """Cut traces of different lengths to the shortest."""
+
+
+@dataclass(frozen=True)
+class SampleMap:
+    addresses: NDArray[np.uint32]
+    """The instruction behind each sample."""
+    locations: Mapping[int, Location]
+    """By address."""
+
+    def locate(self, sample: int) -> Location:
+        return self.locations[int(self.addresses[sample])]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Consecutive traces that lie in one place."""
+
+    name: str
+    traces: Rows
+    fields: Mapping[str, Rows] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contents:
+    format: str
+    segments: Sequence[Segment]
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    complete: bool = True
+    sample_map: Callable[[], SampleMap] | None = None
