@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from leakbench.capture.batches import Schedule
 from leakbench.capture.buffers import Buffers
 from leakbench.capture.build import Firmware, load_firmware
 from leakbench.capture.campaign import Campaign
@@ -34,8 +35,10 @@ class Bench:
         if buffers.block_size > chip.ram.size:
             sizes = f"{buffers.block_size} bytes of buffers do not fit the chip's {chip.ram.size}"
             raise campaign.error("data", f"{sizes} bytes of RAM")
-        model = load_model(campaign.tables.test.model, campaign.folder)
+        model = load_model(campaign)
         stimuli = Stimuli(campaign, buffers)
+        if campaign.tables.reference.inputs:
+            _check_repeatable(campaign, stimuli)
         firmware = load_firmware(campaign, chip, buffers, every_file)
         memory = MemoryMap(firmware, chip, buffers)
         return cls(campaign, chip, model, buffers, stimuli, firmware, memory, firmware.source_map())
@@ -53,11 +56,19 @@ class Bench:
         tables, elf, code = self.campaign.tables, self.firmware.elf, self.firmware.code
         window, entry = tables.test.window, code("call.function", tables.call.function)
         counted = {elf.symbol(MASK_GENERATOR).address: "counted"} if elf.has(MASK_GENERATOR) else {}
+        opens = {
+            address: key == "window"
+            for key, names in (("window", window.functions), ("public", tables.test.public))
+            for name in names
+            for address in self.firmware.copies(f"test.{key}", name)
+        }
         marks = {
-            place & ~1 if isinstance(place, int) else code(f"test.window.{key}", place): opens
-            for key, place, opens in (("from", window.start, True), ("to", window.stop, False))
+            code(f"test.window.{key}", place): key == "from"
+            for key, place in (("from", window.start), ("to", window.stop))
             if place is not None
         }
+        if entry in self.replaced():
+            raise self.campaign.error("randomness", "names the function under test")
         own_devices = [
             (device.address, min(device.address + device.size, 1 << 32) - 1, device.value)
             for device in tables.devices.values()
@@ -75,9 +86,22 @@ class Bench:
             # A local function may follow a convention of its own.
             checked=[entry, *(s.address for s in elf.symbols if s.is_function and s.is_global)],
             closed_at_first=bool(window.functions) or window.start is not None,
-            window_functions={code("test.window", name): True for name in window.functions}
-            | {code("test.public", name): False for name in tables.test.public},
+            window_functions=opens,
             window_marks=marks,
             weights=self.model.weights,
             noise=self.model.noise_values(),
         )
+
+
+def _check_repeatable(campaign: Campaign, stimuli: Stimuli) -> None:
+    """Traces are rerun to explain and save them, and in batches of any size."""
+    schedule = Schedule(stimuli.seed, 0, traces=8)
+    together = stimuli.prepare(next(schedule.in_order(8)), False, False).inputs
+    for row, batch in enumerate(schedule.in_order(1)):
+        for name, alone in stimuli.prepare(batch, False, False).inputs.items():
+            if (together[name][row % len(together[name])] != alone[0]).any():
+                raise campaign.error(
+                    "reference.inputs",
+                    f"gives another {name} when a trace is run again; take random numbers from "
+                    "the parameter draw, and keep no state",
+                )

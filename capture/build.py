@@ -2,11 +2,13 @@
 
 import glob
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -15,7 +17,7 @@ from elftools.elf.elffile import ELFFile
 from leakbench.capture.buffers import Buffers, Spot
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.chips import Chip
-from leakbench.capture.elf import Elf, Symbol, symbols_of
+from leakbench.capture.elf import EXPORT_PREFIX, Elf, Symbol, symbols_of
 from leakbench.capture.harness import ENTRY, write_harness
 from leakbench.capture.source_map import SourceMap
 from leakbench.capture.toolchain import FIRMWARE, Toolchain, ToolError
@@ -24,6 +26,7 @@ from leakbench.errors import InputError, suggest
 RUNTIME = [FIRMWARE / "runtime" / "random.c", FIRMWARE / "libc" / "libc.c"]
 # Without these the compiler turns the loop in memcpy into a call of memcpy.
 RUNTIME_FLAGS = ["-fno-builtin", "-fno-strict-aliasing"]
+ABI_FLAGS = ("-mfloat-abi=", "-mfpu=")
 COMPILED, LINKED = (".c", ".S", ".s"), (".o", ".a")
 
 
@@ -42,23 +45,43 @@ class Firmware:
         except ValueError as error:
             raise self.campaign.error(key, error) from None
 
-    def code(self, key: str, name: str) -> int:
+    def code(self, key: str, name: str | int) -> int:
+        if isinstance(name, int):
+            if not self.elf.bytes_at(name, 1):
+                raise self.campaign.error(key, f"the firmware has no code at {name:#010x}")
+            return name & ~1
         symbol = self.symbol(key, name)
         if not symbol.in_code:
             raise self.campaign.error(key, f"'{name}' is data, not code")
+        if symbol.is_arm:
+            message = f"'{name}' is not Thumb code; build it with -mthumb -mcpu=cortex-m4"
+            raise self.campaign.error(key, message)
         return symbol.address & ~1
+
+    def copies(self, key: str, name: str) -> set[int]:
+        """A function's entry, and those of the copies that gcc specialises, such as f.part.0."""
+        file, _, function = name.rpartition(":")
+        pattern = re.compile(rf"{re.escape(function)}(\.(part|constprop|isra)\.\d+)+")
+        symbols = (s for s in self.elf.symbols if s.is_function and file in ("", s.file))
+        entries = {symbol.address for symbol in symbols if pattern.fullmatch(symbol.name)}
+        if not entries or self.elf.has(function):
+            entries.add(self.code(key, name))
+        return entries
 
     def source_map(self) -> SourceMap:
         call = self.campaign.tables.call
         return SourceMap(self.elf, self._display, {call.function, *call.setup})
 
     def _display(self, path: Path) -> str:
-        """A name that does not depend on where leakbench or the campaign is installed."""
+        """A name that does not depend on where leakbench, the compiler or the campaign is."""
         if path.is_relative_to(FIRMWARE):
             return path.relative_to(FIRMWARE.parent).as_posix()
-        if path.is_absolute() and (self.compiler or path.is_relative_to(self.campaign.folder)):
-            return os.path.relpath(path, self.campaign.folder)
-        return path.as_posix()
+        campaign, table = self.campaign, self.campaign.tables.firmware
+        named = map(campaign.resolve, [*table.sources, *table.include, table.elf or "."])
+        project = os.path.commonpath([campaign.folder, *named])
+        if path.is_relative_to(project) and (path.is_file() or not self.compiler):
+            return os.path.relpath(path, campaign.folder)
+        return path.name if self.compiler else path.as_posix()
 
 
 def load_firmware(
@@ -66,32 +89,44 @@ def load_firmware(
 ) -> Firmware:
     """`every_file` are flags for the harness and runtime as well as the campaign's sources."""
     if path := campaign.tables.firmware.elf:
-        return Firmware(campaign, Elf.read(campaign.resolve(path)))
-    with tempfile.TemporaryDirectory(prefix="leakbench-") as folder:
-        return _Build(campaign, Path(folder), every_file).firmware(chip, buffers)
+        with campaign.blaming("firmware.elf"):
+            return Firmware(campaign, Elf.read(campaign.resolve(path)))
+    with tempfile.TemporaryDirectory(prefix="leakbench-", ignore_cleanup_errors=True) as folder:
+        try:
+            return _Build(campaign, Path(folder), every_file).firmware(chip, buffers)
+        except ToolError as error:
+            raise campaign.error("firmware", error) from None
 
 
 @dataclass
 class _Unit:
+    number: int
     source: Path
     object: Path
     symbols: dict[str, Symbol]
     exports: tuple[str, ...] = ()
+
+    def alias(self, name: str) -> str:
+        return f"{EXPORT_PREFIX}{self.number}_{name}"
 
 
 class _Build:
     def __init__(self, campaign: Campaign, folder: Path, every_file: Sequence[str]) -> None:
         self._campaign, self._folder = campaign, folder
         self._flags = self._source_flags()
-        abi = [flag for flag in self._flags if flag.startswith(("-mfloat-abi", "-mfpu"))]
+        abi = {f.partition("=")[0]: f for f in self._flags if f.startswith(ABI_FLAGS)}.values()
         compiler = campaign.tables.firmware.compiler
         self._tools = Toolchain(compiler, campaign.folder, [*abi, *every_file])
 
     def firmware(self, chip: Chip, buffers: Buffers) -> Firmware:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            compiling = pool.map(self._unit, self._sources(), range(1 << 30))
-            runtime = pool.map(self._runtime, RUNTIME)
-            units, objects = list(compiling), list(runtime)
+            try:
+                compiling = pool.map(self._unit, self._sources(), count())
+                runtime = pool.map(self._runtime, RUNTIME)
+                units, objects = list(compiling), list(runtime)
+            except BaseException:
+                self._tools.stop()  # or an error, or Ctrl-C, would wait for the other files
+                raise
         aliases = {
             name: self._export(key, name, units) for name, key in self._linked(buffers).items()
         }
@@ -149,10 +184,16 @@ class _Build:
 
     def _unit(self, source: Path, number: int) -> _Unit:
         output = self._folder / f"{number}-{source.stem}.o"
-        output = (
-            source if source.suffix in LINKED else self._tools.compile(source, output, self._flags)
-        )
-        return _Unit(source, output, {} if source.suffix == ".a" else _defined_in(output))
+        if source.suffix in LINKED:
+            with self._campaign.blaming("firmware.sources"):
+                symbols = {} if source.suffix == ".a" else _defined_in(source)
+            return _Unit(number, source, source, symbols)
+        self._tools.compile(source, output, self._flags_of(source))
+        return _Unit(number, source, output, _defined_in(output))
+
+    def _flags_of(self, source: Path) -> list[str]:
+        """Unlike `#include`, the assembler's `.include` does not look beside the file."""
+        return self._flags + [f"-I{source.parent}"] * (source.suffix != ".c")
 
     def _linked(self, buffers: Buffers) -> dict[str, str]:
         """The symbols that the harness refers to, each with its key in the campaign."""
@@ -182,7 +223,7 @@ class _Build:
             choices = " or ".join(f"'{unit.source.name}:{name}'" for unit in owners)
             raise self._campaign.error(key, f"several sources define '{name}'; write {choices}")
         if owners:
-            return _alias(owners[0], name)
+            return owners[0].alias(name)
         if any(unit.source.suffix == ".a" for unit in candidates):
             return name
         hint = suggest(name, (known for unit in units for known in unit.symbols))
@@ -194,19 +235,27 @@ class _Build:
         if unit.source.suffix in LINKED or not (is_c or name in unit.symbols):
             return False
         exports = (*unit.exports, name)
-        lines = [f'{".include" if unit.source.suffix == ".s" else "#include"} "{unit.source}"']
+        flags, lines = [*self._flags_of(unit.source), "-w"], []
         for static in exports:
-            alias = _alias(unit, static)
+            alias = unit.alias(static)
             lines.append(
                 f'extern __typeof__({static}) {alias} __attribute__((alias("{static}")));'
                 if is_c
                 else f".global {alias}\n.set {alias}, {static}"
             )
-        wrapper = self._folder / f"{_alias(unit, name)}{unit.source.suffix}"
+        # Under the source's name, which `file.c:name` looks for in the symbol table.
+        wrapper = Path(tempfile.mkdtemp(dir=self._folder), unit.source.name)
+        flags.append(f"-fdebug-prefix-map={wrapper.parent}={unit.source.parent}")
+        if is_c:
+            flags += ["-include", str(unit.source)]
+        else:
+            lines += [f'{".include" if unit.source.suffix == ".s" else "#include"} "{unit.source}"']
         wrapper.write_bytes(os.fsencode("\n".join([*lines, ""])))
         try:
-            unit.object = self._tools.compile(wrapper, wrapper.with_suffix(".o"), self._flags)
+            unit.object = self._tools.compile(wrapper, wrapper.with_suffix(".o"), flags)
         except ToolError:
+            if name in unit.symbols:
+                raise
             return False
         unit.exports = exports
         return True
@@ -215,11 +264,6 @@ class _Build:
 def _split_flags(entry: str) -> list[str]:
     """Several flags may share one string, as on a command line."""
     return shlex.split(entry) if " " in entry else [entry]
-
-
-def _alias(unit: _Unit, name: str) -> str:
-    file = "".join(c if c.isascii() and c.isalnum() else "_" for c in unit.source.name)
-    return f"leakbench_export_{file}_{name}"
 
 
 def _defined_in(path: Path) -> dict[str, Symbol]:

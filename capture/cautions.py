@@ -16,8 +16,8 @@ def cautions(bench: Bench, costs: Costs) -> Iterator[str]:
         yield f"the replaced function {function(entry)} was never called; is it inlined?"
     if costs.sums["stale_rng_reads"]:
         yield (
-            f"the RNG was read {costs.mean('stale_rng_reads')} times a trace before its next word "
-            "was ready, and gave the previous word again"
+            "the RNG was read before its next word was ready, and gave the previous word again "
+            f"(such reads per trace: {costs.mean('stale_rng_reads')})"
         )
 
 
@@ -25,8 +25,10 @@ def missed_window(bench: Bench, traced: Collection[int]) -> str | None:
     """Why the traced instructions are not what the campaign asked to test, if they are not."""
     window = bench.campaign.tables.test.window
     for name in window.functions:
-        if bench.firmware.code("test.window", name) not in traced:
+        if bench.firmware.copies("test.window", name).isdisjoint(traced):
             return f"the window's function {name} was never entered; is it inlined?"
+    if window.start is not None and bench.firmware.code("test.window", window.start) not in traced:
+        return "the instruction at [test] window.from was never traced"
     return None if traced else "no instruction was traced; check [test] window and public"
 
 

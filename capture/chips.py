@@ -52,4 +52,7 @@ def chip_of(campaign: Campaign) -> Chip:
     for low, high in pairwise(sorted(chip.regions, key=lambda region: region.start)):
         if low.end > high.start:
             raise campaign.error("memory", f"two regions overlap at {high.start:#010x}")
+    for key, device in campaign.tables.devices.items():
+        if any(r.start - device.size < device.address < r.end for r in chip.regions):
+            raise campaign.error(f"devices.{key}", "lies in the chip's flash or RAM")
     return chip

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from leakbench.capture.toml_file import Table, Whole
+from leakbench.errors import suggest
 
 MAX_RAM_BYTES = 4 << 20
 MAX_SHARES = 32
@@ -17,6 +18,16 @@ Values = NDArray[np.uint64]
 """Unshared elements or their shares, as the bits that the type holds."""
 Extent = Annotated[Whole, Field(ge=1, le=MAX_RAM_BYTES)]
 Offset = Annotated[Whole, Field(ge=0, lt=MAX_RAM_BYTES)]
+
+
+def symbol_name(name: str) -> str:
+    """`name` or `file:name`. The name goes into generated code, so it can hold nothing else."""
+    if not re.fullmatch(r"([^:/]+:)?[A-Za-z_][\w.$]*", name, re.ASCII):
+        raise ValueError(f"'{name}' is not the name of a symbol")
+    return name
+
+
+Symbol = Annotated[str, AfterValidator(symbol_name)]
 
 
 class Sharing(Table):
@@ -44,7 +55,8 @@ class Layout(Table):
     def expand(cls, value: Any) -> Any:
         named = {"consecutive": {}, "interleaved": {"block": 1}, "bit_planes": {"bit_planes": True}}
         if isinstance(value, str) and value not in named:
-            raise ValueError(f"should be a table or one of {', '.join(named)}, not '{value}'")
+            choices = f"should be a table or one of {', '.join(named)}"
+            raise ValueError(f"{choices}, not '{value}'{suggest(value, named)}")
         return named[value] if isinstance(value, str) else value
 
 
@@ -59,7 +71,7 @@ class Data(Table):
     fixed_values: Annotated[list[Any], Field(min_length=1, max_length=16)] | None = None
     value: Any = None
     struct: str | None = None
-    symbol: str | None = None
+    symbol: Symbol | None = None
     in_place: str | None = None
     offset: Offset | None = None
     public: bool = False
@@ -169,7 +181,7 @@ class Data(Table):
             raise ValueError("bits and sharing.mod exclude each other")
         if self.highest >= self.modulus:
             raise ValueError(f"below should be at most {self.modulus}")
-        key = "value" if self.role == "public" else "fixed"
+        key = next(iter(self.model_fields_set & {"value", "fixed_values"}), "fixed")
         for choice in self.choices:
             try:
                 if choice != "random":

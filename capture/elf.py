@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
@@ -15,6 +16,8 @@ from elftools.elf.sections import SymbolTableSection
 from leakbench.errors import InputError, suggest
 
 MAX_ELF_BYTES = 256 << 20
+EXPORT_PREFIX = "leakbench_export_"
+"""Of the global aliases through which the harness reaches static symbols."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Symbol:
     """Without the Thumb bit."""
     size: int
     is_function: bool
+    is_arm: bool
+    """A function without the Thumb bit, which a Cortex-M cannot run."""
     is_global: bool
     in_code: bool
     file: str
@@ -57,6 +62,7 @@ def symbols_of(elf: ELFFile) -> Iterator[Symbol]:
                     address=symbol["st_value"] & ~(kind == "STT_FUNC"),
                     size=symbol["st_size"],
                     is_function=kind == "STT_FUNC",
+                    is_arm=kind == "STT_FUNC" and not symbol["st_value"] & 1,
                     is_global=is_global,
                     in_code=kind == "STT_FUNC" or (bool(executable) and kind != "STT_OBJECT"),
                     file="" if is_global else file,
@@ -149,7 +155,9 @@ class Elf:
             choices = " or ".join(f"'{symbol.file}:{name}'" for symbol in found)
             raise ValueError(f"several symbols are called '{name}'; write {choices}")
         if not found:
+            copies = [known for known in self._by_name if known.startswith(f"{name}.")]
             hint = suggest(name, self._by_name) or "; a function that was inlined has none"
+            hint = f"; the compiler left only its variant '{copies[0]}'" if copies else hint
             raise ValueError(f"the firmware has no symbol '{wanted}'{hint}")
         return found[0]
 
@@ -159,12 +167,11 @@ class Elf:
         label = None
         for position in reversed(range(end)):
             symbol = self._code[position]
-            if symbol.name.startswith("leakbench_export_"):
-                continue
             if symbol.size and address >= symbol.address + symbol.size:
                 break
             if symbol.is_function or symbol.is_global or symbol.name in entries:
-                return symbol
+                # Clang keeps only the alias of a static function.
+                return replace(symbol, name=re.sub(rf"^{EXPORT_PREFIX}\d+_", "", symbol.name))
             label = symbol
         return label
 

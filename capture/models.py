@@ -1,6 +1,5 @@
 """Leakage models: a file of weights, and a noise level."""
 
-from pathlib import Path
 from statistics import NormalDist
 from typing import Annotated, Self
 
@@ -8,8 +7,9 @@ from pydantic import Field, model_validator
 
 from leakbench import _engine
 from leakbench.capture import toml_file
+from leakbench.capture.campaign import Campaign
 from leakbench.capture.toml_file import CONFIGS, Table, Whole
-from leakbench.errors import InputError, suggest
+from leakbench.errors import suggest
 
 NOISE_LEVELS = 4096
 
@@ -23,8 +23,12 @@ class Model(Table):
     def _known_effects(self) -> Self:
         known = [key for _, key in _engine.TERMS if key != "timing"]
         for key in self.weights:
+            if key == "timing":
+                raise ValueError("weights: timing is always tested, and has no weight")
             if key not in known:
                 raise ValueError(f"weights: unknown key '{key}'{suggest(key, known)}")
+        if not any(self.weights.values()):
+            raise ValueError("weights: all are zero, so the sample would be empty")
         return self
 
     def noise_values(self) -> list[int]:
@@ -35,11 +39,13 @@ class Model(Table):
         return [round(quantile((level + 0.5) / NOISE_LEVELS)) for level in range(NOISE_LEVELS)]
 
 
-def load_model(name: str, folder: Path) -> Model:
-    """A bundled model by its name, or a file relative to `folder`."""
+def load_model(campaign: Campaign) -> Model:
+    """A bundled model by its name, or a file."""
+    name = campaign.tables.test.model
     bundled = {path.stem: path for path in sorted((CONFIGS / "models").glob("*.toml"))}
-    if name not in bundled and not name.endswith(".toml"):
+    if name not in bundled and not name.lower().endswith(".toml"):
         hint = suggest(name, bundled) or f"; use {', '.join(bundled)} or a .toml file"
-        raise InputError(f"unknown model '{name}'{hint}")
-    path = bundled.get(name, folder / name)
-    return toml_file.validate(Model, toml_file.read(path), path)
+        raise campaign.error("test.model", f"unknown model '{name}'{hint}")
+    path = bundled.get(name, campaign.resolve(name))
+    with campaign.blaming("test.model"):
+        return toml_file.validate(Model, toml_file.read(path), path)

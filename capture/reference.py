@@ -1,13 +1,16 @@
 """A campaign's `[reference]`: the user's Python functions and vectors for inputs and outputs."""
 
-import importlib.util
+import importlib
 import inspect
 import json
 import sys
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,23 @@ from leakbench.capture.data_table import Values
 from leakbench.errors import suggest
 
 MAX_VECTOR_BYTES = 256 << 20
+_OWN_VALUES = {"fixed", "fixed_values", "value"}
+
+
+@contextmanager
+def _neighbours_importable(folder: Path) -> Iterator[None]:
+    """They are forgotten afterwards, as the next campaign may have others of the same name."""
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            package = folder / name.partition(".")[0]
+            if package.is_dir() or package.with_suffix(".py").is_file():
+                del sys.modules[name]
 
 
 class UserFunction:
@@ -45,16 +65,11 @@ class UserFunction:
             self._parameters = inspect.signature(self._function).parameters
 
     def _import(self) -> dict[str, Any]:
-        specification = importlib.util.spec_from_file_location("leakbench_reference", self._path)
-        assert specification
-        assert specification.loader
-        module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
-        sys.path.insert(0, folder := str(self._path.parent))
-        try:
-            with self._blamed():
-                specification.loader.exec_module(module)
-        finally:
-            sys.path.remove(folder)
+        module = sys.modules["leakbench_reference"] = ModuleType("leakbench_reference")
+        module.__file__ = str(self._path)
+        with _neighbours_importable(self._path.parent), self._blamed():
+            # Not through the import system, whose cache misses an edit within the same second.
+            exec(compile(self._path.read_bytes(), self._path, "exec"), vars(module))
         return vars(module)
 
     @contextmanager
@@ -109,9 +124,16 @@ class UserFunction:
             raise ValueError(f"returned {array.dtype} for '{name}', not integers")
         shape = (traces, data.count)
         array = array[:, None] if array.ndim == 1 and data.count == 1 else array
-        if array.shape not in ((), shape):
+        if array.shape not in ((), (data.count,), shape):
             raise ValueError(f"returned the shape {array.shape} for '{name}', not {shape}")
         return sharing.reduce(data, np.broadcast_to(array, shape))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key '{key}' appears twice in one object")
+    return table
 
 
 class Vectors:
@@ -120,7 +142,9 @@ class Vectors:
     def __init__(self, campaign: Campaign, file: str) -> None:
         self._campaign = campaign
         try:
-            content = json.loads(toml_file.read_text(campaign.resolve(file), MAX_VECTOR_BYTES))
+            with campaign.blaming("reference.vectors"):
+                text = toml_file.read_text(campaign.resolve(file), MAX_VECTOR_BYTES)
+            content = json.loads(text, object_pairs_hook=_without_repeats)
             if not isinstance(content, dict) or set(content) != {"fixed", "random"}:
                 raise ValueError('should be {"fixed": [...], "random": [...]}')
             self._fixed, self._random = (self._columns(k, content[k]) for k in ("fixed", "random"))
@@ -144,6 +168,8 @@ class Vectors:
             for name, written in record.items():
                 if name not in tables:
                     raise ValueError(f"there is no [data.{name}]{suggest(name, tables)}")
+                if number == 0 and (unused := tables[name].model_fields_set & _OWN_VALUES):
+                    raise ValueError(f"gives {name}, so data.{name}.{min(unused)} has no effect")
                 try:
                     columns.setdefault(name, []).append(tables[name].elements(written))
                 except ValueError as error:

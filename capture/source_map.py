@@ -1,8 +1,8 @@
 """From an address to its function, source line and instruction."""
 
 import contextlib
-import linecache
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
@@ -20,6 +20,7 @@ class SourceMap:
     def __init__(self, elf: Elf, display: Callable[[Path], str], entries: Collection[str]) -> None:
         """`display` gives the name of a source file in reports."""
         self._elf, self._display, self._entries = elf, display, entries
+        self._texts: dict[Path, list[str]] = {}
 
     def function(self, address: int) -> str | None:
         symbol = self._elf.function_at(address, self._entries)
@@ -34,8 +35,16 @@ class SourceMap:
             file=self._display(path) if path else None,
             line=line if path else None,
             instruction=self._instruction(address),
-            source=linecache.getline(str(path), line).strip() if path and path.is_file() else "",
+            source="".join(self._lines(path)[line - 1 : line]).strip() if path else "",
         )
+
+    def _lines(self, path: Path) -> list[str]:
+        if path not in self._texts:
+            self._texts[path] = []
+            with contextlib.suppress(OSError):
+                if path.is_file():
+                    self._texts[path] = path.read_text("utf-8-sig", "replace").split("\n")
+        return self._texts[path]
 
     @cached_property
     def _rows(self) -> list[tuple[int, Path | None, int]]:
@@ -45,7 +54,7 @@ class SourceMap:
         with contextlib.suppress(Exception):
             dwarf = self._elf.parse().get_dwarf_info(follow_links=False)
             for unit in dwarf.iter_CUs():
-                if program := dwarf.line_program_for_CU(unit):
+                if not _is_zigs_library(unit) and (program := dwarf.line_program_for_CU(unit)):
                     rows += self._rows_of(program, _files(unit, program))
         return sorted(rows, key=lambda row: (row[0], row[1] is not None))
 
@@ -78,11 +87,22 @@ class SourceMap:
         return ""
 
 
+def _is_zigs_library(unit: Any) -> bool:
+    """Nearly all of it is dropped at linking, and reading its lines takes half a second."""
+    name = unit.get_top_DIE().attributes.get("DW_AT_name")
+    return bool(name and name.value == b"compiler_rt")
+
+
+def _name(raw: bytes) -> str:
+    """Clang's assembler leaves the preprocessor's octal escapes in names that are not ASCII."""
+    return os.fsdecode(re.sub(rb"\\([23][0-7]{2})", lambda match: bytes([int(match[1], 8)]), raw))
+
+
 def _files(unit: Any, program: Any) -> list[Path]:
     """Indexed by the file numbers of the line program, which count from 1 before DWARF 5."""
     working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
     base = Path(os.fsdecode(working.value) if working else "")
     unnumbered = [base] if program["version"] < 5 else []
-    folders = unnumbered + [base / os.fsdecode(name) for name in program["include_directory"]]
-    paths = (folders[entry.dir_index] / os.fsdecode(entry.name) for entry in program["file_entry"])
+    folders = unnumbered + [base / _name(name) for name in program["include_directory"]]
+    paths = (folders[entry.dir_index] / _name(entry.name) for entry in program["file_entry"])
     return unnumbered + [Path(os.path.normpath(path)) for path in paths]

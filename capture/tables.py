@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from leakbench.capture.data_table import Data, Extent, Offset
+from leakbench.capture.data_table import Data, Extent, Offset, Symbol, symbol_name
 from leakbench.capture.toml_file import OneOrMore, Table, Whole
 from leakbench.errors import suggest
 
@@ -20,17 +20,12 @@ def _identifier(name: str) -> str:
     return name
 
 
-def _symbol(name: str) -> str:
-    """Symbols go into generated code, so they can hold nothing else."""
-    if not re.fullmatch(r"([\w.+-]+:)?[A-Za-z_][\w.$]*", name, re.ASCII):
-        raise ValueError(f"'{name}' is not the name of a symbol")
-    return name
-
-
 def _place(value: Any) -> str | int:
     if type(value) is int and 0 <= value < 1 << 32:
         return value
-    return _symbol(str(value))
+    if not isinstance(value, str):
+        raise ValueError(f"should be a symbol or a 32-bit address, not {value!r:.40}")
+    return symbol_name(value)
 
 
 def _define(value: Any) -> str:
@@ -46,7 +41,6 @@ def _reading(value: Any) -> int | str:
 
 
 Identifier = Annotated[str, AfterValidator(_identifier)]
-Symbol = Annotated[str, AfterValidator(_symbol)]
 Place = Annotated[str | int, PlainValidator(_place)]
 Address = Annotated[Whole, Field(ge=0, lt=1 << 32)]
 Text = Annotated[str, Field(pattern=r"^[^\x00]+$")]
@@ -109,6 +103,12 @@ class Call(Table):
 class Randomness(Table):
     word: OneOrMore[Symbol] = Field(default_factory=list)
     bytes: OneOrMore[Symbol] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_kind_each(self) -> Self:
+        if both := sorted(set(self.word) & set(self.bytes)):
+            raise ValueError(f"'{both[0]}' is in both word and bytes")
+        return self
 
 
 class Reference(Table):
@@ -208,8 +208,6 @@ class Tables(Table):
         for name, data in self.data.items():
             if name in structs:
                 raise ValueError(f"data.{name}: a struct has the same name")
-            if data.symbol is not None:
-                _symbol(data.symbol)
             if data.in_place and self.data[data.in_place].role == "output":
                 raise ValueError(f"data.{name}.in_place: should name an input")
         return self
@@ -224,4 +222,15 @@ class Tables(Table):
                 {name, data.struct} & used or data.symbol or data.in_place or feeds_the_reference
             ):
                 raise ValueError(f"data.{name}: not in call.args, so the function never sees it")
+        return self
+
+    @model_validator(mode="after")
+    def _every_share_is_passed(self) -> Self:
+        """A function that gets only some shares cannot leak, and would always pass."""
+        for name, data in self.data.items():
+            passed = {argument.share for argument in self.call.args if argument.buffer == name}
+            in_a_larger_whole = data.symbol or data.struct or data.in_place
+            missing = set(range(data.shares)) - passed
+            if passed and missing and passed <= set(range(data.shares)) and not in_a_larger_whole:
+                raise ValueError(f"call.args: share {min(missing)} of {name} is never passed")
         return self

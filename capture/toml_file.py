@@ -1,22 +1,25 @@
 """Reads a TOML file into validated tables, with messages that name the key at fault."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from leakbench.errors import InputError, suggest
 
 MAX_FILE_BYTES = 8 << 20
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = Path(__file__).parent.parent.resolve() / "configs"
 
 Item = TypeVar("Item")
 
 
 def _whole(value: Any) -> Any:
-    """Let `1e5` stand for an integer."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    """Let `1e5`, or a NumPy integer from a caller, stand for an integer."""
+    whole = isinstance(value, np.integer) or (isinstance(value, float) and value.is_integer())
+    return int(value) if whole else value
 
 
 def _listed(value: Any) -> Any:
@@ -92,6 +95,12 @@ def _describe(problem: Any) -> str:
             message = str(problem["ctx"]["error"])
         case "model_type" | "dict_type":
             message = f"should be a table, not {found}"
+        case "literal_error":
+            expected = problem["ctx"]["expected"]
+            hint = suggest(str(problem["input"]), re.findall(r"'(.*?)'", expected))
+            message = f"should be {expected}, not {found}{hint}"
+        case "string_pattern_mismatch":
+            message = f"should be a name or a path, not {found}"
         case _:
             message = f"{problem['msg'].removeprefix('Input ')}, not {found}"
     return f"{key}: {message}" if key else message

@@ -2,18 +2,21 @@
 
 import importlib.metadata
 import importlib.util
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import jinja2
+import psutil
 
 from leakbench.capture.chips import Chip
 from leakbench.errors import InputError
 
-FIRMWARE = Path(__file__).parent.parent / "firmware"
+FIRMWARE = Path(__file__).parent.parent.resolve() / "firmware"
 TIME_LIMIT_SECONDS = 600
 MAX_MESSAGE_LINES = 20
 
@@ -37,8 +40,11 @@ _CODE_FLAGS = {
         "-fomit-frame-pointer",
         "-fno-stack-protector",
         "-UNDEBUG",
+        "-Qunused-arguments",
     ],
 }
+# Flags from a project's makefile that only repeat ours, in a spelling that Zig does not take.
+_OWN_CPU = ("-mcpu=cortex-m4", "-mtune=cortex-m4", "-march=armv7e-m")
 _COMMON_FLAGS = [
     "-O2",
     "-g",
@@ -57,20 +63,32 @@ class Toolchain:
     def __init__(self, compiler: str, folder: Path, flags: Sequence[str] = ()) -> None:
         """The tools run in `folder`. `flags` go to every step, so that all agree on the ABI."""
         self.compiler, self._folder = compiler, folder
-        self._command = [*_driver(compiler), *_TARGET_FLAGS[compiler], *flags]
+        self._running: set[psutil.Popen] = set()
+        self._stopped = False
+        # Given two values of an option, gcc takes the last, but links the library for neither.
+        overridden = {flag.partition("=")[0] for flag in flags}
+        target = [f for f in _TARGET_FLAGS[compiler] if f.partition("=")[0] not in overridden]
+        self._command = [*_driver(compiler), *target, *flags]
+
+    def stop(self) -> None:
+        """End the steps that other threads wait for, and start no more."""
+        self._stopped = True
+        for process in list(self._running):
+            _kill(process)
 
     def version(self) -> str:
         if self.compiler == "clang":
             return f"clang (ziglang {importlib.metadata.version('ziglang')})"
-        return f"gcc {self._run(['-dumpfullversion'], 'gcc').strip()}"
+        return f"gcc {self._run(['-dumpfullversion'], 'gcc', self._folder).strip()}"
 
     def compile(self, source: Path, output: Path, flags: Sequence[str] = ()) -> Path:
         ours = [*_COMMON_FLAGS, *_CODE_FLAGS[self.compiler], f"-I{FIRMWARE / 'runtime'}"]
         libc = ["-isystem", str(FIRMWARE / "libc" / "include")]
+        if self.compiler == "clang":
+            flags = [flag for flag in flags if not flag.startswith(_OWN_CPU)]
         try:
-            self._run(
-                [*ours, *flags, *libc, "-c", source, "-o", output], f"compiling {source.name}"
-            )
+            arguments = [*ours, *flags, *libc, "-c", str(source), "-o", str(output)]
+            self._run(arguments, f"compiling {source.name}", output.parent)
         except ToolError as error:
             if self.compiler == "clang" and source.suffix in (".s", ".S"):
                 hint = 'Assembly that was written for GNU as may need [firmware] compiler = "gcc".'
@@ -84,29 +102,49 @@ class Toolchain:
         script.write_text(TEMPLATES.get_template("link.ld.jinja").render(chip=chip, entry=entry))
         support = ["-nostdlib", "-lgcc"] if self.compiler == "gcc" else ["-O2", "-g"]
         options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
-        self._run([*objects, *options, "-o", output], "linking")
+        self._run([*objects, *options, "-o", output], "linking", output.parent)
         return output
 
-    def _run(self, arguments: Sequence[str | Path], activity: str) -> str:
+    def _run(self, arguments: Sequence[str | Path], activity: str, scratch: Path) -> str:
         try:
-            done = subprocess.run(
-                [*self._command, *arguments],
+            process = psutil.Popen(
+                [*self._command, *map(str, arguments)],
                 cwd=self._folder,
+                # Otherwise Zig keeps a copy of every build in the user's cache, for ever.
+                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": str(scratch)},
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 text=True,
                 errors="replace",
-                timeout=TIME_LIMIT_SECONDS,
-                check=False,
             )
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"{activity} failed: {error}") from None
-        if done.returncode:
-            lines = done.stderr.strip().splitlines()
+        with process:
+            self._running.add(process)
+            try:
+                if self._stopped:
+                    raise InputError(f"{activity} was stopped")
+                printed, errors = process.communicate(timeout=TIME_LIMIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise InputError(f"{activity} took over {TIME_LIMIT_SECONDS} seconds") from None
+            finally:
+                self._running.discard(process)
+                _kill(process)
+        if process.returncode:
+            lines = errors.replace(f"{scratch}{os.sep}", "").strip().splitlines()
             first = next((n for n, line in enumerate(lines) if "error:" in line.lower()), 0)
             first = 0 if len(lines) <= MAX_MESSAGE_LINES or activity == "linking" else first
             raise ToolError("\n".join([f"{activity} failed:", *lines[first:][:MAX_MESSAGE_LINES]]))
-        return done.stdout
+        return str(printed)
+
+
+def _kill(process: psutil.Popen) -> None:
+    """With its children, as the driver only starts the real compiler."""
+    with suppress(psutil.Error):
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.Error):
+                member.kill()
 
 
 @cache

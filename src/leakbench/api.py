@@ -67,7 +67,10 @@ def run(
     started = time.perf_counter()
     if save and out is None:
         raise InputError("save needs out, the folder to write to")
-    bench = _prepare(campaign, traces, seed, model, shares, orders)
+    found = _find(campaign)
+    if out is not None:
+        _remove_report(Path(out), keep_for_dataset=save)
+    bench = _prepare(*found, traces, seed, model, shares, orders)
     with (
         Workers(_job_count(jobs)) as workers,
         closing(
@@ -107,14 +110,14 @@ def plan(
 
     Raises `InputError` for bad input, and `TargetError` if the firmware fails.
     """
-    bench = _prepare(campaign, traces, seed, model, shares, orders)
+    bench = _prepare(*_find(campaign), traces, seed, model, shares, orders)
     with Workers(_job_count(jobs)) as workers:
         return _plan(bench, workers)
 
 
 def build(campaign: StrPath, out: StrPath, *, shares: int | None = None) -> Path:
     """Build and check a campaign's firmware, and return its path: firmware.elf in `out`."""
-    bench = _prepare(campaign, shares=shares)
+    bench = _prepare(*_find(campaign), shares=shares)
     bench.specification()
     with _writing(out):
         Path(out).mkdir(parents=True, exist_ok=True)
@@ -122,19 +125,24 @@ def build(campaign: StrPath, out: StrPath, *, shares: int | None = None) -> Path
     return path
 
 
+def _find(campaign: StrPath) -> tuple[str, Path]:
+    found = campaigns.find(campaign)
+    if len(found) > 1:
+        raise InputError(f"{campaign}: stands for {len(found)} campaigns; name one")
+    return found.popitem()
+
+
 def _prepare(
-    campaign: StrPath,
+    name: str,
+    path: Path,
     traces: int | None = None,
     seed: int | None = None,
     model: StrPath | None = None,
     shares: int | None = None,
     orders: Sequence[int] | None = None,
 ) -> Bench:
-    found = campaigns.find(campaign)
-    if len(found) > 1:
-        raise InputError(f"{campaign}: stands for {len(found)} campaigns; name one")
     # A campaign's paths are relative to its file, and a caller's to the working folder.
-    if model is not None and (model := os.fspath(model)).endswith(".toml"):
+    if model is not None and (model := os.fspath(model)).lower().endswith(".toml"):
         model = str(Path(model).absolute())
     test = {
         "traces": traces,
@@ -143,7 +151,7 @@ def _prepare(
         "orders": None if orders is None else list(orders),
     }
     changed = {key: value for key, value in test.items() if value is not None}
-    return Bench.of(Campaign.load(*found.popitem(), changed, shares))
+    return Bench.of(Campaign.load(name, path, changed, shares))
 
 
 def _job_count(jobs: int | None) -> int:
@@ -206,6 +214,17 @@ def _circumstances(started: float, workers: Workers) -> dict[str, Any]:
             "numpy": np.__version__,
         },
     }
+
+
+def _remove_report(folder: Path, keep_for_dataset: bool) -> None:
+    """An earlier pass must not stand in for a run that is refused or interrupted.
+
+    Saving over a dataset is refused, and then that dataset keeps its report.
+    """
+    with _writing(folder):
+        if folder.is_dir() and not (keep_for_dataset and (folder / "dataset").exists()):
+            for name in ("report.json", "report.html", "t.npz"):
+                (folder / name).unlink(missing_ok=True)
 
 
 def _write_report(report: Report, folder: Path) -> None:

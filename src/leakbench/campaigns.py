@@ -18,21 +18,19 @@ def bundled_campaigns() -> dict[str, str]:
 
 def find(wanted: StrPath) -> dict[str, Path]:
     """The files that `wanted` stands for, by their names in reports."""
-    path, name = Path(wanted), os.fspath(wanted).rstrip("/")
+    path, name = Path(wanted), os.fspath(wanted)
     try:
         if path.is_file():
             return {path.stem: path}
-        found = _in_folder(path) if path.is_dir() else {}
+        # A user's folder is never passed over for a bundled family of the same name.
+        if name and path.is_dir():
+            return _in_folder(path)
     except OSError as error:
         raise InputError(f"{wanted}: {error.strerror}") from None
-    if found:
-        return found
     bundled = bundled_files()
-    found = {key: file for key, file in bundled.items() if name in (key, key.partition("/")[0])}
+    found = {key: file for key, file in bundled.items() if path in (Path(key), Path(key).parent)}
     if found:
         return found
-    if path.is_dir():
-        raise InputError(f"{wanted}: this folder has no campaign file (*.toml)")
     hint = suggest(name, [*bundled, *map(str, path.parent.glob("*.toml"))])
     raise InputError(f"{wanted}: no such file, folder or bundled campaign{hint}")
 
@@ -53,6 +51,8 @@ def _in_folder(folder: Path) -> dict[str, Path]:
         hidden = any(part.startswith(".") for part in name.parts)
         if path.suffix.lower() == ".toml" and not hidden and _may_be_a_campaign(path):
             found[name.with_suffix("").as_posix()] = path
+    if not found:
+        raise InputError(f"{folder}: this folder has no campaign file (*.toml)")
     return found
 
 
@@ -62,6 +62,5 @@ def _may_be_a_campaign(path: Path) -> bool:
         content = toml_file.read(path)
     except InputError:
         return True
-    return not content or bool(
-        content.keys() & Tables.model_fields.keys() - {"description", "test"}
-    )
+    telling = Tables.model_fields.keys() - {"description", "test"}
+    return not content or any(key.lower() in telling for key in content)

@@ -17,10 +17,15 @@ from leakbench.capture.bench import Bench
 from leakbench.capture.cautions import cautions, missed_window
 from leakbench.capture.workers import Workers
 from leakbench.errors import TargetError
-from leakbench.report import OrderResult, Report, Verdict
+from leakbench.report import OrderResult, Report
+from leakbench.wording import counted
 
 MIN_CLASS_FOR_A_PASS = 100
 CONTROL_TRACES = 1024
+SILENT = (
+    "failed control: nothing leaks even with masks off, so the test cannot see the secret; "
+    "does it reach the traced code, and do the classes differ?"
+)
 
 
 class Evaluation:
@@ -137,8 +142,8 @@ class Evaluation:
             if addresses := {address for outcome in outcomes for address in outcome.untested}:
                 first = self.bench.source_map.locate(min(addresses))
                 yield (
-                    f"{len(addresses)} instructions ran in too few traces to be tested at order "
-                    f"{order}, the first in {first}"
+                    f"{counted(len(addresses), 'instruction')} ran in too few traces to be tested "
+                    f"at order {order}, the first in {first}"
                 )
 
     def _silent(self, traced: set[int], findings: tuple[Finding, ...]) -> tuple[str, ...]:
@@ -154,13 +159,7 @@ class Evaluation:
             return replace(report, reason=reason)
         if self._random_vs_random:
             return replace(report, verdict="pass")
-        control, warnings = self._masks_off_control()
-        return replace(
-            report,
-            verdict="pass",
-            controls={"masks_off": control},
-            warnings=report.warnings + warnings,
-        )
+        return self._controlled(report)
 
     def _why_no_pass(self, report: Report) -> str | None:
         if report.traces // 2 < MIN_CLASS_FOR_A_PASS:
@@ -170,21 +169,27 @@ class Evaluation:
         if self._random_vs_random:
             return None
         if self._masks_off:
-            return "failed control: with masks off, the secret still shows in no traced instruction"
+            return SILENT
         if self._test.expect == "leak":
             return "failed control: this campaign is expected to leak, and nothing was found"
         return None
 
-    def _masks_off_control(self) -> tuple[Verdict, tuple[str, ...]]:
-        """A short run that must leak, or the pass says nothing about the masking."""
-        traces = min(self._test.traces, CONTROL_TRACES)
-        with closing(Acquisition(self.bench, self._workers, traces, 1, masks_off=True)) as control:
-            try:
+    def _controlled(self, report: Report) -> Report:
+        """Finding nothing is a pass only if the same test finds the secret once it is unmasked."""
+        try:
+            shows = self._leaks(self.bench, masks_off=True)
+        except TargetError as error:
+            reason = f"failed control: with masks off, {error}"
+            return replace(report, reason=reason, controls={"masks_off": "inconclusive"})
+        if shows:
+            return replace(report, verdict="pass", controls={"masks_off": "leak"})
+        return replace(report, reason=SILENT, controls={"masks_off": "pass"})
+
+    def _leaks(self, bench: Bench, masks_off: bool) -> bool:
+        """A short run nearly always settles it; a faint secret gets as many traces as the test."""
+        for traces in sorted({min(self._test.traces, CONTROL_TRACES), self._test.traces}):
+            with closing(Acquisition(bench, self._workers, traces, 1, masks_off)) as control:
                 control.run()
                 if any(outcome.peaks for outcome in self._analyse(control, [1]).outcomes):
-                    return "leak", ()
-            except TargetError as error:
-                return "inconclusive", (f"the control with masks off did not run: {error}",)
-        return "pass", (
-            "nothing leaks with masks off either; does the secret reach the traced code?",
-        )
+                    return True
+        return False

@@ -18,13 +18,17 @@ MAX_FINDINGS = 5
 COLOURS = {"pass": "green", "leak": "red", "inconclusive": "yellow"}
 
 
+def _plain(text: object) -> str:
+    printable = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(text))
+    encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+    return printable.encode(encoding, "replace").decode(encoding)
+
+
 def show(text: object, label: str = "", colour: str | None = None, err: bool = False) -> None:
-    plain = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(text))
-    encoding = sys.stdout.encoding or "ascii"
-    plain = plain.encode(encoding, "replace").decode(encoding)
+    plain = _plain(text)
     try:
         click.echo(click.style(label, fg=colour, bold=True) + plain if label else plain, err=err)
-    except BrokenPipeError:
+    except OSError:
         # The reader has seen enough, as `head` does; the exit status must still be the verdict.
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
@@ -96,5 +100,5 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(name, total=None)
+        task = bar.add_task(_plain(name), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
