@@ -76,3 +76,43 @@ def uniform(
     seed: int, stream: int, traces: NDArray[np.uint64], count: int, highest: int
 ) -> NDArray[np.uint64]:
     """For each trace, `count` values in 0..highest that depend on nothing but the arguments."""
+
+# Sums over stored traces. Each class has an array of `size` zeros to start with. `traces` is of
+# 8- or 16-bit integers or of floats, and `rows` picks those of the class.
+
+BINS: Final[int]
+_Doubles = NDArray[np.float64]
+
+@final
+class Univariate:
+    MAX_ORDER: Final[int]
+    size: int
+    def __init__(self, samples: int, order: int, simd: str) -> None: ...
+    def add(self, sums: _Doubles, seen: int, traces: NDArray[Any], rows: NDArray[np.intp]) -> None:
+        """`seen` is the number of traces that the class has so far."""
+    def merge(self, sums: _Doubles, other: _Doubles) -> None: ...
+    def describe(self, sums: _Doubles) -> _Doubles:
+        """A row for each sample: its count, mean, and variance over n."""
+    def t(self, classes: Sequence[_Doubles], order: int, scalib: bool) -> _Doubles: ...
+
+@final
+class Products:
+    size: int
+    def __init__(self, samples: int, variate: int, window: int, simd: str) -> None: ...
+    def add(
+        self, sums: _Doubles, centre: _Doubles, traces: NDArray[Any], rows: NDArray[np.intp]
+    ) -> None: ...
+    def pairs(self, classes: Sequence[_Doubles], counts: Sequence[float]) -> _Doubles:
+        """[i, d] is the t of the samples i and i + d."""
+    def triples(
+        self, classes: Sequence[_Doubles], counts: Sequence[float], scalib: bool
+    ) -> tuple[_Doubles, NDArray[np.uint32]]:
+        """[i, d] is the strongest t of a triple from sample i to i + d, and its middle sample."""
+
+def add_to_histograms(
+    counts: NDArray[np.uint32], ranges: _Doubles, traces: NDArray[Any], rows: NDArray[np.intp]
+) -> None:
+    """Each sample has `BINS` counts, and a range: its lowest value, and the bins per unit."""
+
+def chi_squared(classes: Sequence[NDArray[np.uint32]]) -> _Doubles:
+    """A row for each sample: the statistic and its degrees of freedom."""

@@ -1,155 +1,16 @@
-//! Welch's t at orders 1 to 3, from exact integer power sums.
+//! Sums over traces, and the test statistics on them.
 //!
-//! Integer sums can be added in any order, so results do not depend on batches or threads.
-//! Notation: `CMk` is a class's k-th central moment (Schneider and Moradi, ePrint 2015/207).
+//! The emulator keeps [`PowerSums`]. Stored traces go through [`univariate`], [`products`] and
+//! [`histogram`], whose sums are plain slices, one for each class, that the caller owns.
 
-/// The highest order of test.
-pub const MAX_ORDER: usize = 3;
+mod exact;
+pub mod histogram;
+mod lanes;
+pub mod products;
+mod sample;
+mod statistic;
+pub mod univariate;
 
-/// Stands for an infinite t (both variances zero, means apart), which JSON cannot hold.
-pub const CERTAIN: f64 = 1e9;
-
-/// Which variance goes under the root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Variance {
-    /// Over n - 1 at order 1, and by the delta method at order 3.
-    Welch,
-    /// SCALib's: over n, with the estimated mean and spread taken as known.
-    Scalib,
-}
-
-/// One class's observations of one sample. Exact for |x| < 2^15 and up to 2^32 observations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PowerSums {
-    pub count: u64,
-    /// How many observations are independent; below `count` if a trace contributes several.
-    pub independent: u64,
-    /// The sums of x, x^2, ... A test of order d reads the first 2d.
-    pub powers: [i128; 2 * MAX_ORDER],
-}
-
-impl PowerSums {
-    /// The sums of independent observations.
-    pub fn of(values: impl IntoIterator<Item = i16>) -> Self {
-        let mut sums = Self::default();
-        for value in values {
-            sums.count += 1;
-            let mut power = 1;
-            for sum in &mut sums.powers {
-                power *= i128::from(value);
-                *sum += power;
-            }
-        }
-        Self { independent: sums.count, ..sums }
-    }
-
-    /// `CM0` to `CM(highest)`.
-    fn central(&self, highest: usize) -> [f64; 2 * MAX_ORDER + 1] {
-        // Move to the integer nearest the mean first, so that floats never cancel large numbers.
-        // Intermediate values may wrap; the results fit, and so are exact.
-        let count = i128::from(self.count);
-        let pivot = (2 * self.powers[0] + count).div_euclid(2 * count);
-        let mut sums = [count; 2 * MAX_ORDER + 1];
-        sums[1..].copy_from_slice(&self.powers);
-        shift(&mut sums[..=highest], |high, low| high.wrapping_sub(low.wrapping_mul(pivot)));
-        let mut moments = sums.map(|sum| sum as f64 / self.count as f64);
-        let mean = moments[1];
-        shift(&mut moments[..=highest], |high, low| high - low * mean);
-        moments
-    }
-}
-
-/// Turns the moments of x into those of x - c, given `lower(high, low) = high - c * low`.
-fn shift<T: Copy>(moments: &mut [T], lower: impl Fn(T, T) -> T) {
-    for done in 1..moments.len() {
-        for k in (done..moments.len()).rev() {
-            moments[k] = lower(moments[k], moments[k - 1]);
-        }
-    }
-}
-
-/// Welch's t; positive where the first class is larger. Each class needs two observations.
-pub fn welch(order: usize, classes: &[PowerSums; 2], variance: Variance) -> f64 {
-    let (difference, variances) = match order {
-        1 => first_order(classes, variance),
-        _ => higher_order(order, classes, variance),
-    };
-    let spread =
-        variances[0] / classes[0].independent as f64 + variances[1] / classes[1].independent as f64;
-    if difference == 0.0 { 0.0 } else { (difference / spread.sqrt()).clamp(-CERTAIN, CERTAIN) }
-}
-
-fn first_order([a, b]: &[PowerSums; 2], variance: Variance) -> (f64, [f64; 2]) {
-    let difference = a.powers[0] * i128::from(b.count) - b.powers[0] * i128::from(a.count);
-    if difference == 0 {
-        return (0.0, [0.0; 2]);
-    }
-    let variances = [a, b].map(|class| {
-        let scaled = class.powers[1] * i128::from(class.count) - class.powers[0].pow(2);
-        let divisor = class.count - u64::from(variance == Variance::Welch);
-        scaled as f64 / (class.count as f64 * divisor as f64)
-    });
-    (difference as f64 / (a.count as f64 * b.count as f64), variances)
-}
-
-fn higher_order(order: usize, classes: &[PowerSums; 2], variance: Variance) -> (f64, [f64; 2]) {
-    let moments = classes.map(|class| class.central(2 * order));
-    // Skewness is undefined for a constant, and far from normal where a few outliers make up
-    // the spread. The plain third moment is sound in both cases.
-    let unstable = moments.iter().zip(classes).any(|(cm, class)| {
-        let kurtosis = cm[4] / (cm[2] * cm[2]);
-        let few_outliers = kurtosis > 20.0 && class.independent as f64 / kurtosis < 50.0;
-        cm[2] <= 0.0 || (few_outliers && variance == Variance::Welch)
-    });
-    let [a, b] = moments.map(|cm| match order {
-        2 => (cm[2], cm[4] - cm[2] * cm[2]),
-        _ if unstable => (cm[3], cm[6] - cm[3].powi(2) - 6.0 * cm[4] * cm[2] + 9.0 * cm[2].powi(3)),
-        _ => skewness(&cm, variance),
-    });
-    // Equal moments from different counts may differ by rounding, which is no certain leak.
-    let equal = (a.0 - b.0).abs() <= 1e-12 * a.0.abs().max(b.0.abs()).max(1.0);
-    (if equal { 0.0 } else { a.0 - b.0 }, [a.1.max(0.0), b.1.max(0.0)])
-}
-
-/// The standardised third moment and its variance per observation.
-fn skewness(cm: &[f64], variance: Variance) -> (f64, f64) {
-    let [m3, m4, m5, m6] = [3, 4, 5, 6].map(|k| cm[k] / cm[2].sqrt().powi(k as i32));
-    match variance {
-        Variance::Scalib => (m3, m6 - m3 * m3),
-        Variance::Welch => (m3, m6 - 6.0 * m4 + 9.0 - 3.0 * m3 * m5 + m3 * m3 * (2.25 * m4 + 8.75)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn t(order: usize, a: &[i16], b: &[i16]) -> f64 {
-        welch(order, &[a, b].map(|class| PowerSums::of(class.iter().copied())), Variance::Welch)
-    }
-
-    #[test]
-    fn constant_classes_are_equal_or_a_certain_leak() {
-        for order in 1..=MAX_ORDER {
-            assert_eq!(t(order, &[5; 7], &[5; 9]), 0.0);
-        }
-        assert_eq!(t(1, &[5; 7], &[6; 9]), -CERTAIN);
-        assert_eq!(t(2, &[4, 6, 4, 6], &[5; 9]), CERTAIN);
-    }
-
-    #[test]
-    fn an_offset_changes_nothing() {
-        let (a, b) = ([0, 1, 1, 2, 5, 3, 1, 0], [2, 2, 3, 0, 1, 4, 4]);
-        for order in 1..=MAX_ORDER {
-            let far = t(order, &a.map(|x| x + 30_000), &b.map(|x| x + 30_000));
-            assert_eq!(far, t(order, &a, &b));
-            assert_ne!(far, 0.0);
-        }
-    }
-
-    #[test]
-    fn three_outliers_a_class_raise_no_third_order_alarm() {
-        let outliers = |value| [vec![value; 3], vec![0; 5000]].concat();
-        assert!(t(3, &outliers(4), &outliers(-4)).abs() < 2.5);
-    }
-}
+pub use exact::{MAX_ORDER, PowerSums, welch};
+pub use sample::Sample;
+pub use statistic::{CERTAIN, Variance};

@@ -2,6 +2,7 @@
 
 mod job;
 mod program;
+mod sums;
 mod tally;
 
 use leakbench_cpu::Vectors;
@@ -43,6 +44,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<job::Totals>()?;
     module.add_class::<tally::Tally>()?;
     module.add_class::<tally::Evaluation>()?;
+    sums::register(module)?;
     module.add_function(wrap_pyfunction!(simd_paths, module)?)?;
     module.add_function(wrap_pyfunction!(uniform, module)?)
 }
