@@ -13,6 +13,12 @@ from leakbench.location import Location
 # Fields that mean the same in every format, so that an export is analysed like its source.
 FIXED_VALUE = "leakbench_fixed_value"
 REACHED = "leakbench_reached"
+LABEL_NAMES = ("group", "label", "labels", "class", "fixed", "is_fixed", "groups", "classes")
+SYNONYMS = (
+    ("plaintext", "plaintexts", "textin", "input", "plain_text", "pt"),
+    ("ciphertext", "ciphertexts", "textout", "output", "cipher_text", "ct"),
+    ("key", "keys", "keylist"),
+)
 
 
 @dataclass(frozen=True)

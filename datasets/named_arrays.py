@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from posixpath import basename, dirname
 
+from leakbench.datasets.blanks import used_rows
 from leakbench.datasets.contents import Contents, ReadOptions, Segment
 from leakbench.datasets.rows import Rows
 from leakbench.errors import InputError, suggest
@@ -22,19 +23,20 @@ def contents_of(path: Path, kind: str, arrays: Arrays, options: ReadOptions) -> 
     if options.transpose:
         traces = traces.transposed()
     count, fields, warnings = traces.shape[0], {}, []
+    used = used_rows(traces) or count
     # ASCAD keeps two sets in one file, each in its own group.
     group = dirname(name) + "/" if "/" in name else ""
     for other, rows in arrays.items():
         if other == name or isinstance(rows, str) or not other.startswith(group):
             continue
-        if (fitted := _fit(rows, count)) is not None:
+        if (fitted := _fit(rows, count) or _fit(rows, used)) is not None:
             short = basename(other)
             fields[other.replace("/", ".") if short in fields else short] = fitted
         elif min(rows.shape) > 1 or max(rows.shape) > count // 2 > 16:
             warnings.append(f"{path}: '{other}' is left out: {_mismatch(rows, traces)}")
     for field, other in options.fields.items():
         rows = _usable(path, arrays, other.strip("/"))
-        if (fitted := _fit(rows, count)) is None:
+        if (fitted := _fit(rows, count) or _fit(rows, used)) is None:
             raise InputError(f"{path}: '{other}' cannot be a field: {_mismatch(rows, traces)}")
         fields[field] = fitted
     return Contents(kind, [Segment(path.name, traces, fields)], {"array": name}, warnings)

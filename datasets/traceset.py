@@ -12,26 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leakbench.datasets.blanks import used_rows
 from leakbench.datasets.contents import (
     FIXED_VALUE,
+    LABEL_NAMES,
     REACHED,
+    SYNONYMS,
     Contents,
     ReadOptions,
     SampleMap,
     Segment,
 )
 from leakbench.datasets.formats import read_contents
-from leakbench.datasets.rows import ALL, Array, Rows, spans
+from leakbench.datasets.rows import ALL, Array, Rows
 from leakbench.errors import InputError, suggest
-
-LABEL_NAMES = ("group", "label", "labels", "class", "fixed", "is_fixed", "groups", "classes")
-SYNONYMS = (
-    ("plaintext", "plaintexts", "textin", "input", "plain_text", "pt"),
-    ("ciphertext", "ciphertexts", "textout", "output", "cipher_text", "ct"),
-    ("key", "keys", "keylist"),
-)
-# A shorter trace can be all zeros by chance.
-MIN_SAMPLES_OF_A_BLANK = 16
 
 
 @dataclass(frozen=True)
@@ -75,10 +69,20 @@ class TraceSet:
         self.traces = self.boundaries[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_traces, (self._absolute, self.options)
+        return _reopen, (self._absolute, self.options, self.traces, self.samples)
 
     def __repr__(self) -> str:
         return f"<TraceSet {self.path}: {self.traces} x {self.samples} {self.dtype}>"
+
+    def shortened(self, samples: int) -> "TraceSet":
+        """The same set, with only the first samples of each trace."""
+        if samples >= self.samples:
+            return self
+        other = object.__new__(TraceSet)
+        vars(other).update(vars(self), samples=samples)
+        cut = f"{self.path}: traces of {self.samples:,} samples cut to {samples:,}"
+        other.warnings = [*self.warnings, cut]
+        return other
 
     def read(self, start: int = 0, stop: int | None = None, columns: slice = ALL) -> Array:
         """Samples of type `dtype`: aligned, in native byte order, and contiguous within a row.
@@ -122,9 +126,10 @@ class TraceSet:
         self, start: int = 0, stop: int | None = None, columns: slice = ALL
     ) -> NDArray[np.bool_] | None:
         """Which samples each trace has, or `None` for all. The others read as zero."""
-        if self.fields.get(REACHED) != Field(np.dtype(np.uint8), -(-self.samples // 8)):
+        if REACHED not in self.fields or 8 * self.fields[REACHED].width < self.samples:
             return None
-        bits = np.unpackbits(self.field(REACHED, start, stop), axis=1, count=self.samples)
+        packed = self.field(REACHED, start, stop).astype(np.uint8, copy=False)
+        bits = np.unpackbits(packed, axis=1, count=self.samples)
         mask = bits.view(np.bool_)[:, columns]
         return None if mask.all() else mask
 
@@ -200,37 +205,29 @@ class TraceSet:
         return fields
 
     def _drop_spare_rows(self) -> None:
-        """Capture scripts allocate an array first, and do not always fill it."""
-        if FIXED_VALUE in self.fields or self.samples < MIN_SAMPLES_OF_A_BLANK:
+        if FIXED_VALUE in self.fields:
+            return  # ours, where every row is a trace
+        stored = [segment.traces.shape[0] for segment in self._segments]
+        used = [used_rows(segment.traces) for segment in self._segments]
+        if used == stored or not any(used):
             return
-        last = self._segments[-1]
-        count, used = last.traces.shape[0], _used_rows(last.traces)
-        if used < count and (used or len(self._segments) > 1):
-            self.spare_rows = count - used
-            self._segments[-1:] = [replace(last, traces=last.traces.cut(used))] if used else []
-            self.warnings.append(
-                f"{self.path}: left out {self.spare_rows:,} spare "
-                f"row{'s' * (self.spare_rows > 1)} of zeros at the end"
-            )
+        self.spare_rows = stored[-1] - used[-1]
+        pairs = list(zip(self._segments, used, strict=True))
+        self._segments = [replace(s, traces=s.traces.cut(count)) for s, count in pairs if count]
+        first = next(s.name for s, count in pairs if count < s.traces.shape[0])
+        spare = sum(stored) - sum(used)
+        self.warnings.append(
+            f"{self.path}: left out {spare:,} spare row{'s' * (spare > 1)} of zeros at the end"
+            + f" of {first} or later files" * (len(stored) > 1)
+        )
 
 
-def blank_rows(samples: Array) -> NDArray[np.intp]:
-    """The rows that are all zeros, as a failed capture leaves them; cheap if there are none."""
-    if samples.shape[1] < MIN_SAMPLES_OF_A_BLANK:
-        return np.empty(0, np.intp)
-    suspects = np.flatnonzero(~samples[:, :: samples.shape[1] // 4].any(axis=1))
-    return np.asarray(suspects[~samples[suspects].any(axis=1)])
-
-
-def _used_rows(traces: Rows) -> int:
-    count, width = traces.shape
-    if traces.read(slice(count - 1, count)).any():
-        return count
-    for start, stop in spans(count, width * traces.dtype.itemsize):
-        used = np.flatnonzero(traces.read(slice(count - stop, count - start)).any(axis=1))
-        if len(used):
-            return count - stop + int(used[-1]) + 1
-    return 0
+def _reopen(path: Path, options: ReadOptions, traces: int, samples: int) -> TraceSet:
+    """A set that is still being written may have grown since."""
+    found = open_traces(path, options)
+    if found.traces < traces or found.samples < samples:
+        raise InputError(f"{path}: is not the set that was opened before")
+    return found.shortened(samples)
 
 
 def _common_type(parts: list[Rows]) -> np.dtype[Any]:
