@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, model_validator
 
-from leakbench.capture.toml_file import Table, Whole
+from leakbench.capture.toml_file import Table, Whole, whole
 from leakbench.errors import suggest
 
 MAX_RAM_BYTES = 4 << 20
@@ -126,7 +126,7 @@ class Data(Table):
         if isinstance(written, str):
             numbers = self._from_hex(written)
         else:
-            numbers = written if isinstance(written, list) else [written]
+            numbers = list(map(whole, written if isinstance(written, list) else [written]))
         if isinstance(written, list) and len(numbers) != self.count:
             raise ValueError(f"{len(numbers)} numbers are given for {self.type}")
         lowest = 1 - self.mod if self.mod else -(self.modulus // 2) * (self.dtype.kind == "i")

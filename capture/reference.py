@@ -51,7 +51,7 @@ class UserFunction:
         self._lock = threading.Lock()
         file, _, name = written.rpartition(":")
         self._path = campaign.resolve(file)
-        if not file.endswith(".py"):
+        if not file.lower().endswith(".py"):
             raise campaign.error(self._key, f"should be like 'model.py:function', not '{written}'")
         if not self._path.is_file():
             raise campaign.error(self._key, f"no file {self._path}")
@@ -150,6 +150,8 @@ class Vectors:
             self._fixed, self._random = (self._columns(k, content[k]) for k in ("fixed", "random"))
             if self._fixed.keys() != self._random.keys():
                 raise ValueError("the fixed and the random records name different buffers")
+        except json.JSONDecodeError as error:
+            raise campaign.error("reference.vectors", f"{file}: not valid JSON: {error}") from None
         except (ValueError, RecursionError) as error:
             raise campaign.error("reference.vectors", f"{file}: {error}") from None
 

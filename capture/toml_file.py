@@ -16,17 +16,17 @@ CONFIGS = Path(__file__).parent.parent.resolve() / "configs"
 Item = TypeVar("Item")
 
 
-def _whole(value: Any) -> Any:
-    """Let `1e5`, or a NumPy integer from a caller, stand for an integer."""
-    whole = isinstance(value, np.integer) or (isinstance(value, float) and value.is_integer())
-    return int(value) if whole else value
+def whole(value: Any) -> Any:
+    """Let `1e5` or a NumPy integer stand for an integer, but no float that has lost digits."""
+    exact = isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53
+    return int(value) if exact or isinstance(value, np.integer) else value
 
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-Whole = Annotated[int, BeforeValidator(_whole)]
+Whole = Annotated[int, BeforeValidator(whole)]
 OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
 
 
@@ -70,10 +70,15 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def read(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        lines = text.split("\n")
+        number = re.search(r"at line (\d+)", str(error))
+        # In ASCII, which shows a no-break space or a curly quote for what it is.
+        line = f": {lines[int(number[1]) - 1]!a:.100}" if number else ""
+        raise InputError(f"{path}: not valid TOML: {error}{line}") from None
 
 
 def validate(table: type[AnyTable], content: Any, origin: object) -> AnyTable:

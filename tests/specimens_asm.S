@@ -40,17 +40,23 @@ function overwrites
 /* y[0] = x, unshared */
 function unmasks
     ldrd r2, r3, [r1]
-    eor r2, r2, r3              /* UNMASKED */
+    eor r2, r2, r3
     str r2, [r0]
+    str r0, [sp, #-8]           /* or the caller's next load would show x */
+    ldr r3, [sp, #-8]
     bx lr
 
-/* y[0] = x, unshared, with no leak but that of y itself */
+/* y[0] = the lowest byte of x, unshared, with no leak but that of y itself */
 function publishes
-    mov r12, #0
-    ldr r2, [r1]
+    push {r0, r1, r4, lr}
+    bl sound
+    pop {r0, r1, r4, lr}
+    str r12, [r0]
+    str r12, [r0, #4]
+    ldrb r2, [r1]
     str r12, [sp, #-8]
     ldr r3, [sp, #-8]
-    ldr r3, [r1, #4]
+    ldrb r3, [r1, #4]
     eor r12, r2, r3
     str r12, [r0]
     bx lr

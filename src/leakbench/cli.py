@@ -40,7 +40,12 @@ def commands() -> None:
 @commands.command()
 @campaigns_argument
 @click.option("--target", type=click.Choice(["emulator"]), expose_value=False, help="Where to run.")
-@click.option("--traces", type=int, help="Traces of both classes together, per fixed value.")
+@click.option(
+    "--traces",
+    type=float,  # for 1e6; the campaign's own check refuses a fraction
+    metavar="INTEGER",
+    help="Traces of both classes together, per fixed value.",
+)
 @click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
 @click.option("--model", help="cortex-m4, value, or a model file.")
 @shares_option

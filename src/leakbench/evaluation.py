@@ -102,6 +102,9 @@ class Evaluation:
             + f"_fixed{outcome.fixed_value}" * bool(outcome.fixed_value): outcome.curve
             for outcome in analysis.outcomes
         }
+        # Silence says something only in a run that could have shown the secret.
+        enough = self._test.traces // 2 >= MIN_CLASS_FOR_A_PASS
+        lists_silent = self._masks_off and enough and not self._random_vs_random
         return replace(
             blank,
             reason=missed_window(self.bench, traced),
@@ -116,7 +119,7 @@ class Evaluation:
             findings=findings,
             warnings=(*cautions(self.bench, costs), *self._untested(analysis)),
             checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
-            silent_functions=self._silent(traced, findings) if self._masks_off else None,
+            silent_functions=self._silent(traced, findings) if lists_silent else None,
             curves={**curves, "addresses": addresses},
         )
 

@@ -57,7 +57,6 @@ def facts(report: Report) -> list[str]:
     if report.controls.get("masks_off") == "leak":
         lines.append("control: leaks with masks off, as it must")
     if report.silent_functions:
-        lines.append(
-            f"silent, so the secret never reaches them: {', '.join(report.silent_functions)}"
-        )
+        silent = ", ".join(report.silent_functions)
+        lines.append(f"silent, as none of their own instructions shows the secret: {silent}")
     return lines

@@ -94,6 +94,7 @@ REFUSALS = [
     (x("u8[2]", fixed=[1, 2, 3]), "data.x: fixed: 3 numbers are given for u8[2]"),
     (x("u8[2]", fixed="0x0102"), "is not bytes as pairs of hex digits, without 0x"),
     (x("u8[2]", fixed="01"), "the hex text has 1 bytes, and u8[2] has 2"),
+    (x("u64", fixed=1e18), "data.x: fixed: 1e+18 is not an integer"),
     (x(fixed=0.5), "data.x: fixed: 0.5 is not an integer"),
     (x(fixed=0, fixed_values=[1]), "data.x: fixed and fixed_values exclude each other"),
     (x(value=0), 'data.x: value needs role = "public"'),
@@ -127,11 +128,12 @@ def test_bad_input_names_the_file_and_the_key(project, tables, message):
     [
         (b"", "firmware: missing"),
         (b"[call]\nfunction = f\n", "not valid TOML: Invalid value (at line 2"),
+        ("\nkey =\u00a01".encode(), r"(at line 2, column 6): 'key =\xa01'"),
         (b"a = " + b"[" * 5000, "not valid TOML"),
         ("[call]".encode("utf-16"), "not UTF-8 text; save it with the encoding UTF-8"),
         (b"#" * (9 << 20), "larger than the limit of 8 MiB"),
     ],
-    ids=["empty", "unquoted", "nested", "utf-16", "large"],
+    ids=["empty", "unquoted", "no-break space", "nested", "utf-16", "large"],
 )
 def test_files_that_cannot_be_read(project, content, message):
     with pytest.raises(leakbench.InputError) as caught:

@@ -96,8 +96,8 @@ def test_each_campaign_imports_its_own_neighbours(project):
 def test_an_edit_counts_at_once_and_windows_line_ends_are_fine(project):
     verdicts = []
     for mask in (0, 1):
-        project.write("m.py", f"def f(x):\r\n\treturn x ^ {mask}\r\n".encode("utf-8-sig"))
-        verdicts.append(project.run(reference={"outputs": "m.py:f"}).verdict)
+        project.write("m.PY", f"def f(x):\r\n\treturn x ^ {mask}\r\n".encode("utf-8-sig"))
+        verdicts.append(project.run(reference={"outputs": "m.PY:f"}).verdict)
     assert verdicts == ["pass", "inconclusive"]
 
 
@@ -113,7 +113,7 @@ def records(*pairs):
 def test_vectors_give_each_class_its_inputs_and_outputs(project):
     content = {
         "fixed": records((0, "00000000")),
-        "random": records(("0102FFfe", [1, 2, 255, 254]), ([9, 9, 9, 9], 9)),
+        "random": records(("0102FFfe", [1, 2, 255, 254]), ([9, 9.0, 9, 9], 9)),
     }
     report = project.run(*COPY, **vectors(project, content))
     assert (report.verdict, report.fixed_values, report.checked_outputs) == ("leak", 1, ("y",))
@@ -139,7 +139,7 @@ def test_vectors_whose_classes_are_the_same_give_no_pass(project):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"fixed": [],}', "line 1 column"),
+        ('{"fixed": [],}', "not valid JSON: "),
         ('{"fixed": [{"x": 1, "x": 2}], "random": []}', "the key 'x' appears twice"),
         ([], 'should be {"fixed": [...], "random": [...]}'),
         ({"fixed": [], "random": [{"x": 0}]}, "fixed should be a list of records"),
