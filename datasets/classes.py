@@ -27,6 +27,8 @@ class Labelled:
         self.description = description
         """For the report: what puts a trace in the first class."""
         self.warnings: list[str] = []
+        self.own = False
+        """Whether the classes are just the set's own labels of 0 and 1."""
 
     def classes(self, start: int = 0, stop: int | None = None) -> NDArray[np.bool_]:
         """True for the first class (fixed, label 1, rule true), which a positive t favours."""
@@ -120,6 +122,7 @@ class _ByValue(Labelled):
         self._known = None if table is None else table[:, 0] == self._value
         shown = f"{self._value:g}" if isinstance(self._value, float) else self._value
         self.description = f"{self._name} is {shown}"
+        self.own = table is None and set(values) <= {0, 1}
         if not set(values) <= {0, 1}:
             self.warnings.append(
                 f"the labels are not 0 and 1; the first class is where {self.description}"

@@ -1,5 +1,6 @@
 """What a reader is asked for, and what it finds."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,3 +64,8 @@ class Contents:
     warnings: Sequence[str] = ()
     complete: bool = True
     sample_map: Callable[[], SampleMap] | None = None
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts trace2 before trace10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]

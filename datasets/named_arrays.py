@@ -55,8 +55,8 @@ def _with_members(arrays: Arrays) -> Arrays:
 
 
 def _choose(path: Path, arrays: Arrays) -> str:
-    if len(arrays) == 1:
-        return next(iter(arrays))
+    if len(arrays) == 1 or "traces" in arrays:
+        return "traces" if "traces" in arrays else next(iter(arrays))
     tables = {name: rows for name, rows in arrays.items() if not isinstance(rows, str)}
     named = [name for name in arrays if basename(name).lower() in TRACE_NAMES]
     named = [name for name in named if name not in tables or tables[name].shape != (1, 1)]

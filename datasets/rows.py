@@ -8,6 +8,8 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +24,7 @@ WINDOW_BYTES = 32 << 20
 # Measured traces shrink a few times at most; a file of nothing but zeros, a thousand times.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 1 << 30
+_SHARED = ContextVar[Callable[[], "Scratch"]]("scratch")
 
 
 @contextmanager
@@ -36,8 +39,12 @@ def reading(path: object, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: cannot be read as {kind} ({cause})") from None
 
 
+def expansion_limit(path: Path) -> int:
+    return max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size)
+
+
 def check_expansion(path: Path, size: int) -> None:
-    if size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size):
+    if size > expansion_limit(path):
         raise InputError(
             f"{path}: expands to {size >> 20:,} MiB, over the limit of {MAX_EXPANSION} times its "
             "size; if it is sound, store it without compression or unwritten rows"
@@ -73,6 +80,14 @@ class Rows(ABC):
             shape,
             self.dtype,
             lambda r, c: self.read(slice(*r.indices(shape[0])), slice(*c.indices(shape[1]))),
+        )
+
+    def as_bytes(self) -> "Rows":
+        """A vector of byte strings, with the zeros at their ends that indexing would drop."""
+        return Computed(
+            (self.shape[0], self.dtype.itemsize),
+            np.dtype(np.uint8),
+            lambda r, c: np.ascontiguousarray(self.read(r)).view(np.uint8)[:, c],
         )
 
     def members(self) -> dict[str, "Rows"]:
@@ -141,6 +156,20 @@ class Scratch:
         self.file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self.file.close)
+
+    @classmethod
+    def current(cls) -> "Scratch":
+        return _SHARED.get(cls)()
+
+    @classmethod
+    @contextmanager
+    def shared(cls) -> Iterator[None]:
+        """Within this, `current` is one file, so that a long series needs one descriptor."""
+        token = _SHARED.set(cache(cls))
+        try:
+            yield
+        finally:
+            _SHARED.reset(token)
 
     def append(self, blocks: Iterable[bytes], size: int = 0) -> int:
         """Returns the offset of the first block. `size` is their total, if it is known."""

@@ -1,0 +1,205 @@
+"""Traces as text: a row for each, under a header that may name columns of labels and data."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from leakbench.datasets.contents import LABEL_NAMES, SYNONYMS, Contents, ReadOptions, Segment
+from leakbench.datasets.csv_numbers import MISSING, Numbers
+from leakbench.datasets.label_files import WORDS, label_value
+from leakbench.datasets.rows import Array, Computed, Mapped, Rows, Scratch, reading
+from leakbench.datasets.text_table import INDEX_NAMES, Row, TextTable, is_number
+from leakbench.errors import InputError, suggest
+
+DATA_NAMES = {name for names in SYNONYMS for name in names}
+FIELD_NAMES = {*LABEL_NAMES, *INDEX_NAMES, *DATA_NAMES, "time", "timestamp", "second"}
+_BYTES = frozenset(range(256))
+_HEX = re.compile(r"(0x)?([0-9a-f]{2} ?){4,}", re.I)
+_NUMBERED = re.compile(r"(.*?)[ _\[]*\d+\]?")
+
+
+def read(path: Path, options: ReadOptions) -> Contents:
+    if options.array:
+        raise InputError(f"{path}: --array does not apply to this format")
+    with reading(path, "a table of traces"):
+        return _Table(path, options).contents()
+
+
+class _Table:
+    """Parsed once, into a temporary file of floats with the fields after the samples."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options, self._warnings = path, options, list[str]()
+        table = TextTable(path)
+        head, rows = table.split()
+        skip, self._names = _header(path, head)
+        self._rows, first = islice(rows, skip, None), head[skip][1]
+        self._numbers = Numbers(path, table.delimiter)
+        self._width = max(len(first), len(self._names))
+        self._fields = _fields(self._names, first) | self._chosen_fields()
+        taken = {column for columns in self._fields.values() for column in columns}
+        self._samples = [column for column in range(self._width) if column not in taken]
+        self._first_cells = first + [""] * (self._width - len(first))
+        self._count, self._length, self._whole = 0, len(self._samples), True
+        self._widths: dict[str, int] = {}
+        self._unusable: dict[str, str] = {}
+        self._not_bytes: set[str] = set()
+
+    def contents(self) -> Contents:
+        scratch = Scratch.current()
+        start = scratch.append(self._records())
+        self._numbers.finish()
+        stride, double = 8 * (len(self._samples) + sum(self._widths.values())), np.dtype(float)
+        traces: Rows = Mapped(scratch, start, (self._count, self._length), double, stride)
+        fields, offset = dict[str, Rows](), start + 8 * len(self._samples)
+        for name, width in self._widths.items():
+            if name not in self._unusable:
+                rows = Mapped(scratch, offset, (self._count, width), double, stride)
+                fields[name] = rows if name in self._not_bytes else _converted(rows, np.uint8)
+            offset += 8 * width
+        self._warnings += self._unusable.values()
+        if self._length < len(self._samples):
+            self._warnings.append(f"{self._path}: traces cut to {self._length:,} samples")
+        if self._whole:
+            traces = _converted(traces, np.int16)
+        if self._options.transpose:
+            traces, fields = traces.transposed(), {}
+        else:
+            self._check_edges(traces)
+        return Contents("csv", [Segment(self._path.name, traces, fields)], {}, self._warnings)
+
+    def _chosen_fields(self) -> dict[str, list[int]]:
+        chosen = {}
+        for name, column in self._options.fields.items():
+            if column.lower() in self._names:
+                chosen[name] = [self._names.index(column.lower())]
+            elif re.fullmatch(r"-?\d+", column) and -self._width <= int(column) < self._width:
+                chosen[name] = [int(column) % self._width]
+            else:
+                raise InputError(
+                    f"{self._path}: has no column '{column}'; give a name in its header, or a "
+                    f"number from 0 to {self._width - 1}{suggest(column, self._names)}"
+                )
+        return chosen
+
+    def _records(self) -> Iterator[bytes]:
+        for line, cells in self._rows:
+            if cells[0].startswith("#") and cells[0].lower() not in MISSING:
+                continue
+            cells = self._fitted(line, cells)
+            samples = self._numbers.parse(line, [cells[column] for column in self._samples])
+            if self._whole:
+                kept = samples[: self._length]
+                self._whole = bool(((np.abs(kept) < 1 << 15) & (kept == kept.round())).all())
+            fields = [self._field(line, name, cells) for name in self._fields]
+            self._count += 1
+            yield np.concatenate([samples, *fields]).tobytes()
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        """Fields after the samples may be empty, but samples may not."""
+        if len(cells) == self._width:
+            return cells
+        held = sum(column < len(cells) for column in self._samples)
+        if held < len(self._samples) or len(cells) > self._width:
+            if not self._options.trim or not held or (self._names and len(cells) > self._width):
+                raise InputError(
+                    f"{self._path}:{line}: has {len(cells):,} cells where {self._width:,} are "
+                    "expected; if the traces differ in length, --trim cuts all to the shortest"
+                )
+            self._length = min(self._length, held)
+        return (cells + [""] * self._width)[: self._width]
+
+    def _field(self, line: int, name: str, cells: list[str]) -> Array:
+        columns = self._fields[name]
+        cell, first = cells[columns[0]], self._first_cells[columns[0]]
+        hexadecimal = name in DATA_NAMES or not is_number(first)
+        values: list[float | None]
+        if len(columns) == 1 and hexadecimal and _HEX.fullmatch(first):
+            digits = cell.lower().removeprefix("0x")
+            values = list(bytes.fromhex(digits)) if _HEX.fullmatch(cell) else [None]
+        else:
+            values = [label_value(cells[column]) for column in columns]
+        width = self._widths.setdefault(name, len(values))
+        if None not in values and len(values) == width:
+            if not _BYTES.issuperset(values):
+                self._not_bytes.add(name)
+            return np.array(values, np.float64)
+        problem = f"{self._path}:{line}: column '{name}' has '{cell[:40]}'"
+        if name in LABEL_NAMES or name in self._options.fields:
+            raise InputError(f"{problem}, not a number, 'fixed' or 'random'")
+        self._unusable.setdefault(name, f"{problem}, so it is left out")
+        return np.zeros(width)
+
+    def _check_edges(self, traces: Rows) -> None:
+        """Labels that are taken for a sample would be found as a leak."""
+        if self._count < 8 or self._length < 2 or any(n in LABEL_NAMES for n in self._fields):
+            return
+        for edge, column in ((0, self._samples[0]), (self._length - 1, self._samples[-1])):
+            values = traces.read(slice(0, 4096), slice(edge, edge + 1))[:, 0]
+            if set(values.tolist()) == {0, 1} or (np.diff(values) == 1).all():
+                self._warnings.append(
+                    f"{self._path}: column {column} looks like labels or a numbering, and is read "
+                    f"as a sample; --field label={column} or index={column} takes it out"
+                )
+
+
+def _converted(rows: Rows, dtype: type[np.generic]) -> Rows:
+    return Computed(rows.shape, np.dtype(dtype), lambda r, c: rows.read(r, c).astype(dtype))
+
+
+def _header(path: Path, head: list[Row]) -> tuple[int, list[str]]:
+    """How many rows are titles and the header, and the names of the columns."""
+    rows = [cells for _, cells in head]
+    width = sorted(map(len, rows[len(rows) // 2 :]))[len(rows) // 4]
+    for number, cells in enumerate(rows):
+        numbers = [cell for cell in cells if is_number(cell)]
+        if not numbers or cells[0].startswith("#") or _is_numbering(numbers):
+            continue
+        below = rows[number + 1] if number + 1 < len(rows) else cells
+        # A title such as "Segments,1,SegmentSize,502" has numbers too.
+        if 2 * len(numbers) <= len(cells) and not is_number(cells[0]) and len(cells) != width:
+            continue
+        if len(numbers) < sum(map(is_number, below[: len(cells)])) and _is_text(cells, below):
+            continue
+        titles = (above for above in reversed(rows[:number]) if len(above) >= len(cells))
+        names = [name.lower() for name in next(titles, [])]
+        return number, names
+    raise InputError(f"{path}: has no rows of numbers near its start")
+
+
+def _is_numbering(numbers: list[str]) -> bool:
+    """pandas calls columns 0, 1, 2 and so on."""
+    first = numbers[0] == "1"
+    counted = all(cell == str(number) for number, cell in enumerate(numbers, first))
+    return counted and len(numbers) > 2
+
+
+def _is_text(cells: list[str], below: list[str]) -> bool:
+    """Whether the row has a name where the next has a number."""
+    pairs = zip(cells, below, strict=False)
+    named = [c for c, under in pairs if is_number(under) and not is_number(c)]
+    return any(cell.lower() in FIELD_NAMES - {""} for cell in named) or 2 * len(named) >= len(cells)
+
+
+def _fields(names: list[str], first: list[str]) -> dict[str, list[int]]:
+    """The columns that are not samples. `key0`, `key1` and so on are one field."""
+    if not names:
+        words = (column for column, cell in enumerate(first) if cell.lower() in WORDS)
+        return {"label": [column]} if (column := next(words, -1)) >= 0 else {}
+    stems = [match[1] if (match := _NUMBERED.fullmatch(name)) else None for name in names]
+    counts = Counter(stem for stem in stems if stem is not None and stem not in DATA_NAMES)
+    samples = next((stem for stem, count in counts.most_common(1) if count > 1), None)
+    fields: dict[str, list[int]] = {}
+    for column, (name, stem) in enumerate(zip(names, stems, strict=True)):
+        cell = first[column] if column < len(first) else ""
+        if is_number(name) or (stem is not None and stem == samples):
+            continue
+        if stem in DATA_NAMES or (stem and samples is not None and counts[stem] > 1):
+            fields.setdefault(stem, []).append(column)
+        elif name in FIELD_NAMES or samples is not None or not is_number(cell or "0"):
+            fields["index" if name in INDEX_NAMES else name] = [column]
+    return fields
