@@ -43,8 +43,9 @@ void masked_poly_tomsg(masked_message *message, const masked_poly *poly)
     for (int word = 0; word < MLKEM_MESSAGE_WORDS; word++) {
         int first = MASKED_LANES * word;
 
-        masked_add_side_mod_q(work.shifted, &poly->share[0][first], minus_first_one, MASKED_LANES);
-        masked_a2b_mod_q(work.planes, work.shifted, &poly->share[1][first]);
+        masked_add_side_mod_q(work.shifted, &poly->side[0].coefficient[first], minus_first_one,
+                              MASKED_LANES);
+        masked_a2b_mod_q(work.planes, work.shifted, &poly->side[1].coefficient[first]);
         below_half(&work.bits, work.planes);
         masked_store(&message->share[0][word], &message->share[1][word], &work.bits);
     }

@@ -1,16 +1,15 @@
-"""Builds and runs the bundled campaigns, with other firmware settings than their own."""
+"""Builds and runs the bundled campaigns, with other settings than their own."""
 
 import shutil
-from collections.abc import Mapping
+import tomllib
 from contextlib import closing
-from dataclasses import replace
-from functools import cache
 
 import pytest
 
 from leakbench.campaigns import bundled_files
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
+from leakbench.capture.tables import Tables
 from leakbench.capture.workers import Workers
 from leakbench.evaluation import Evaluation
 from leakbench.report import Report
@@ -28,20 +27,20 @@ def family(prefix: str) -> list[str]:
     return [name for name in bundled_files() if name.startswith(prefix)]
 
 
-def load(
-    name: str, compiler: str = "clang", defines: Mapping[str, str] | None = None, **test: object
-) -> Campaign:
-    campaign = Campaign.load(name, bundled_files()[name], test)
-    firmware = campaign.tables.firmware
-    changes = {"compiler": compiler, "defines": {**firmware.defines, **(defines or {})}}
-    tables = campaign.tables.model_copy(update={"firmware": firmware.model_copy(update=changes)})
-    return replace(campaign, tables=tables)
+def _merged(table: dict, changes: dict) -> dict:
+    result = dict(table)
+    for key, change in changes.items():
+        result[key] = _merged(table.get(key, {}), change) if isinstance(change, dict) else change
+    return result
 
 
-@cache
-def build(name: str, compiler: str, **test: object) -> Bench:
-    """Every build in these tests treats warnings as errors, in the runtime too."""
-    return Bench.of(load(name, compiler, **test), every_file=WARNINGS_AS_ERRORS)
+def build(name: str, compiler: str = "clang", changes: dict | None = None, **test: object) -> Bench:
+    """`changes` go into the campaign's tables. Warnings are errors, in the runtime too."""
+    path = bundled_files()[name]
+    content = _merged(tomllib.loads(path.read_text()), changes or {})
+    content = _merged(content, {"firmware": {"compiler": compiler}, "test": test})
+    campaign = Campaign(name, path, Tables.model_validate(content))
+    return Bench.of(campaign, every_file=WARNINGS_AS_ERRORS)
 
 
 def evaluate(bench: Bench, masks_off: bool = False) -> Report:

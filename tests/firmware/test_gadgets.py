@@ -19,7 +19,7 @@ def test_secand_in_c_is_right_as_an_algorithm(compiler):
     assert_passes(evaluate(build("gadgets/secand-c", compiler, traces=20_000, model="value")))
 
 
-@pytest.mark.parametrize("name", ["gadgets/secand", "gadgets/random-mod-q", "mlkem/tomsg"])
+@pytest.mark.parametrize("name", ["gadgets/secand", "gadgets/random-mod-q", "gadgets/keccak"])
 @both_compilers
 def test_hardened_gadget_passes_and_leaks_with_masks_off(name, compiler):
     assert_passes(evaluate(build(name, compiler, traces=10_000)))

@@ -96,16 +96,46 @@ begin_function masked_store
     store_share z1, r1
 end_function masked_store
 
+begin_function masked_load
+    ldr z0, [r1]
+    store_share z0, r0
+    wipe_load_bus                   /* side 0 is on the bus */
+    ldr z1, [r2]
+    store_share z1, r0, 4
+end_function masked_load
+
+begin_function masked_rotate
+    mov out, r0
+    mov a_words, r1
+    ldr x0, [a_words]
+    ror x0, x0, r2
+    store_share x0, out
+    wipe                            /* side 0 is in the latches */
+    wipe_load_bus                   /* and on the bus */
+    ldr x1, [a_words, #4]
+    ror x1, x1, r2
+    store_share x1, out, 4
+end_function masked_rotate
+
 /* Reads no share, so it needs no clearing. */
     .section .text.masked_wipe, "ax", %progbits
     .global masked_wipe
     .type masked_wipe, %function
 masked_wipe:
     movs r2, #0
-1:  str r2, [r0], #4
-    subs r1, r1, #4
-    bhi 1b
-    bx lr
+    b 2f
+1:  .irp offset, 0, 4, 8, 12, 16, 20, 24, 28
+    str r2, [r0, #\offset]
+    .endr
+    adds r0, r0, #32
+2:  subs r1, r1, #32
+    bhs 1b
+    adds r1, r1, #32
+    beq 4f
+3:  subs r1, r1, #4
+    str r2, [r0, r1]
+    bhi 3b
+4:  bx lr
     .size masked_wipe, . - masked_wipe
 
     .section .rodata.masked_constants, "a", %progbits

@@ -22,6 +22,11 @@ scratch .req r12
     .endr
 .endm
 
+/* The same, and latch C too, which holds the accumulator of a multiplication. */
+.macro wipe_accumulator register=scratch
+    mla \register, zero, zero, zero
+.endm
+
 /* Clears the last word loaded, the last word moved and the last address. */
 .macro wipe_load_bus
     ldr zero, [sp]
@@ -42,7 +47,19 @@ scratch .req r12
     str \share, [\base, #\offset]
 .endm
 
-/* Leaves r0-r3 alone, and frees r4-r10 and lr. */
+.macro constant register, value
+    movw \register, #(\value) & 0xffff
+    movt \register, #(\value) >> 16 & 0xffff
+.endm
+
+.macro address register, symbol
+    movw \register, #:lower16:\symbol
+    movt \register, #:upper16:\symbol
+.endm
+
+    .set FIFTH_ARGUMENT, 40         /* its offset from sp, after begin_function */
+
+/* Leaves r0-r3 alone, and frees r4-r10 and lr. Nothing clears lr, so it may hold no share. */
 .macro begin_function name
     .section .text.\name, "ax", %progbits
     .global \name

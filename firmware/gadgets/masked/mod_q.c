@@ -41,27 +41,34 @@ void masked_refresh_mod_q(int16_t *share0, int16_t *share1, size_t count)
 }
 
 /*
- * An arithmetic share beside a zero is a Boolean sharing of that share. A masked ripple-carry adder
- * gives share0 + (share1 - q) in 13 bits, and a second one adds q back where that is negative.
+ * A masked ripple-carry adder gives a + b - q, and a second one adds q back where that is negative.
  * Every plane of a sum takes its mask from its carry, which is fresh.
  */
+void masked_add_planes_mod_q(masked_word planes[MASKED_Q_BITS], masked_word a[MASKED_Q_BITS + 1],
+                             const masked_word b_minus_q[MASKED_Q_BITS + 1])
+{
+    masked_word carry;
+
+    masked_refresh(&carry, &masked_zeros);
+    for (int i = 0; i <= SIGN; i++)
+        masked_full_add(&a[i], &carry, &a[i], &b_minus_q[i]);
+
+    masked_refresh(&carry, &masked_zeros);
+    for (int i = 0; i < MASKED_Q_BITS; i++) {
+        const masked_word *q_if_negative = MASKED_Q >> i & 1 ? &a[SIGN] : &masked_zeros;
+        masked_full_add(&planes[i], &carry, &a[i], q_if_negative);
+    }
+    masked_wipe(&carry, sizeof carry);
+}
+
+/* An arithmetic share beside a zero is a Boolean sharing of that share. */
 void masked_a2b_mod_q(masked_word planes[MASKED_Q_BITS], const int16_t share0[MASKED_LANES],
                       const int16_t share1[MASKED_LANES])
 {
-    struct {
-        masked_word sum[16], addend[16], carry;
-    } work;
+    masked_word terms[2][16];
 
-    masked_bitslice(work.sum, share0, 0, 0);
-    masked_bitslice(work.addend, share1, (uint32_t)-MASKED_Q, 1);
-    masked_refresh(&work.carry, &masked_zeros);
-    for (int i = 0; i <= SIGN; i++)
-        masked_full_add(&work.sum[i], &work.carry, &work.sum[i], &work.addend[i]);
-
-    masked_refresh(&work.carry, &masked_zeros);
-    for (int i = 0; i < MASKED_Q_BITS; i++) {
-        const masked_word *q_if_negative = MASKED_Q >> i & 1 ? &work.sum[SIGN] : &masked_zeros;
-        masked_full_add(&planes[i], &work.carry, &work.sum[i], q_if_negative);
-    }
-    masked_wipe(&work, sizeof work);
+    masked_bitslice(terms[0], share0, 0, 0);
+    masked_bitslice(terms[1], share1, (uint32_t)-MASKED_Q, 1);
+    masked_add_planes_mod_q(planes, terms[0], terms[1]);
+    masked_wipe(terms, sizeof terms);
 }
