@@ -1,12 +1,255 @@
-"""Steps of ML-KEM as FIPS 203 defines them, on unshared values."""
+"""ML-KEM as FIPS 203 defines it, on unshared values, with one row for each trace."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Q = 3329
+Numbers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Buffers = dict[str, Numbers]
+
+Q, N = 3329, 256
+ALL_ONES = 0xFFFF_FFFF
 
 
-def tomsg(poly: NDArray[np.int64]) -> NDArray[np.uint8]:
-    """ByteEncode_1(Compress_1(poly)), where Compress_1(x) = round(2 x / q) mod 2."""
-    bits = (4 * poly + Q) // (2 * Q) % 2
-    return np.packbits(bits, axis=1, bitorder="little")
+class Parameters(NamedTuple):
+    eta1: int
+    du: int
+    dv: int
+
+
+PARAMETERS = {2: Parameters(3, 10, 4), 3: Parameters(2, 10, 4), 4: Parameters(2, 11, 5)}
+ETA2 = 2
+
+# The NTT is the remainder by each X^2 - gamma, so it maps even and odd coefficients alike.
+GAMMAS = [pow(17, 2 * int(f"{i:07b}"[::-1], 2) + 1, Q) for i in range(N // 2)]
+_FORWARD = np.array([[pow(gamma, j, Q) for gamma in GAMMAS] for j in range(N // 2)], float)
+_INVERSE = np.array(
+    [[pow(128 * gamma**j, -1, Q) for j in range(N // 2)] for gamma in GAMMAS], float
+)
+
+
+def _transform(poly: Numbers, matrix: NDArray[np.float64]) -> Numbers:
+    """Doubles hold these sums exactly."""
+    halves = poly.reshape(-1, N // 2, 2).swapaxes(1, 2).reshape(-1, N // 2)
+    result: Numbers = (halves.astype(float) @ matrix).astype(np.int64) % Q
+    return result.reshape(-1, 2, N // 2).swapaxes(1, 2).reshape(poly.shape)
+
+
+def ntt(poly: Numbers) -> Numbers:
+    return _transform(poly, _FORWARD)
+
+
+def inverse_ntt(poly: Numbers) -> Numbers:
+    return _transform(poly, _INVERSE)
+
+
+def multiply(a: Numbers, b: Numbers) -> Numbers:
+    a0, a1, b0, b1 = a[..., ::2], a[..., 1::2], b[..., ::2], b[..., 1::2]
+    pairs: Numbers = np.stack([a0 * b0 + a1 * b1 * GAMMAS, a0 * b1 + a1 * b0], axis=-1)
+    return pairs.reshape(*pairs.shape[:-2], N) % Q
+
+
+def multiply_add(total: Numbers, a: Numbers, b: Numbers) -> Numbers:
+    return total + multiply(a, b)
+
+
+def subtract(poly: Numbers, other: Numbers) -> Numbers:
+    return poly - other
+
+
+def identity(poly: Numbers) -> Numbers:
+    return poly
+
+
+def compress(x: Numbers, bits: int) -> Numbers:
+    return np.asarray(((x % Q << bits + 1) + Q) // (2 * Q) & (1 << bits) - 1)
+
+
+def decompress(x: Numbers, bits: int) -> Numbers:
+    return (x * Q + (1 << bits - 1)) >> bits
+
+
+def _regroup(fields: Numbers, bits: int, new_bits: int) -> Numbers:
+    """The same little-endian string of bits, in fields of another width."""
+    common = np.lcm(bits, new_bits)
+    groups = fields.reshape(len(fields), -1, common // bits)
+    result = np.zeros((*groups.shape[:2], common // new_bits), np.int64)
+    for new, start in enumerate(range(0, common, new_bits)):
+        for old in range(start // bits, (start + new_bits - 1) // bits + 1):
+            shift = old * bits - start
+            result[..., new] |= groups[..., old] << max(shift, 0) >> max(-shift, 0)
+    return result.reshape(len(fields), -1) & (1 << new_bits) - 1
+
+
+def encode(x: Numbers, bits: int) -> Numbers:
+    return _regroup(x, bits, 8)
+
+
+def decode(data: Numbers, bits: int) -> Numbers:
+    return _regroup(data, 8, bits)
+
+
+def tomsg(poly: Numbers) -> Numbers:
+    return encode(compress(poly, 1), 1)
+
+
+def frommsg(message: Numbers) -> Numbers:
+    return decompress(decode(message, 1), 1)
+
+
+def cbd(data: Numbers) -> Numbers:
+    eta = data.shape[1] // 64
+    values = [(x % 2**eta).bit_count() - (x >> eta).bit_count() for x in range(4**eta)]
+    return np.array(values)[decode(data, 2 * eta)]
+
+
+def _hash(name: str, length: int, *parts: Numbers) -> Numbers:
+    rows = np.hstack(parts).astype(np.uint8)
+    function: Callable[[bytes], Any] = getattr(hashlib, name)
+    size = [length] * name.startswith("shake")
+    digests = b"".join(function(row.tobytes()).digest(*size) for row in rows)
+    return np.frombuffer(digests, np.uint8).reshape(len(rows), length).astype(np.int64)
+
+
+def hash_h(data: Numbers) -> Numbers:
+    return _hash("sha3_256", 32, data)
+
+
+def hash_g(message: Numbers, data: Numbers) -> Buffers:
+    digest = _hash("sha3_512", 64, message, data)
+    return {"candidate": digest[:, :32], "seed": digest[:, 32:]}
+
+
+def hash_j(secret: Numbers, data: Numbers) -> Numbers:
+    return _hash("shake_256", 32, secret, data)
+
+
+def prf(seed: Numbers, nonce: Numbers, eta: int = ETA2) -> Numbers:
+    return _hash("shake_256", 64 * eta, seed, nonce)
+
+
+def _noise(seed: Numbers, nonces: range, eta: int) -> Numbers:
+    return np.stack([cbd(prf(seed, np.full((len(seed), 1), n), eta)) for n in nonces], axis=1)
+
+
+@cache
+def _matrix(rho: bytes, k: int) -> Numbers:
+    def sample_ntt(i: int, j: int) -> Numbers:
+        stream = hashlib.shake_128(rho + bytes([j, i])).digest(1008)
+        candidates = decode(np.array([list(stream)]), 12)[0]
+        return np.asarray(candidates[candidates < Q][:N])
+
+    return np.array([[sample_ntt(i, j) for j in range(k)] for i in range(k)])
+
+
+def encrypt(public_key: Numbers, message: Numbers, seed: Numbers) -> Numbers:
+    """K-PKE.Encrypt. `public_key` is ek || H(ek)."""
+    rows, k = len(message), public_key.shape[1] // 384
+    eta1, du, dv = PARAMETERS[k]
+    t = decode(public_key[:, :-64], 12).reshape(rows, k, N)
+    a = np.stack([_matrix(rho.tobytes(), k) for rho in public_key[:, -64:-32].astype(np.uint8)])
+    y = ntt(_noise(seed, range(k), eta1))
+    errors = _noise(seed, range(k, 2 * k + 1), ETA2)
+    u = inverse_ntt(multiply(a, y[:, :, None]).sum(axis=1)) + errors[:, :k]
+    v = inverse_ntt(multiply(t, y).sum(axis=1)) + errors[:, k] + frommsg(message)
+    return np.hstack([encode(compress(u, du), du), encode(compress(v, dv), dv)])
+
+
+def decrypt(s: Numbers, ciphertext: Numbers) -> Numbers:
+    """K-PKE.Decrypt."""
+    rows, k = len(s), s.shape[1] // N
+    _, du, dv = PARAMETERS[k]
+    u = decompress(decode(ciphertext[:, : -32 * dv], du), du).reshape(rows, k, N)
+    v = decompress(decode(ciphertext[:, -32 * dv :], dv), dv)
+    return tomsg(v - inverse_ntt(multiply(s.reshape(rows, k, N), ntt(u)).sum(axis=1)))
+
+
+def _check(s: Numbers, public_key: Numbers, ciphertext: Numbers) -> tuple[Flags, Numbers]:
+    """Whether each ciphertext is accepted, and the key K' that it would give."""
+    message = decrypt(s, ciphertext)
+    hashed = hash_g(message, public_key[:, -32:])
+    same = encrypt(public_key, message, hashed["seed"]) == ciphertext
+    return np.asarray(same.all(axis=1, keepdims=True)), hashed["candidate"]
+
+
+def decaps(s: Numbers, z: Numbers, public_key: Numbers, ciphertext: Numbers) -> Numbers:
+    accepted, candidate = _check(s, public_key, ciphertext)
+    return np.where(accepted, candidate, hash_j(z, ciphertext))
+
+
+def decaps_round3(s: Numbers, z: Numbers, public_key: Numbers, ciphertext: Numbers) -> Numbers:
+    accepted, candidate = _check(s, public_key, ciphertext)
+    return hash_j(np.where(accepted, candidate, z), hash_h(ciphertext))
+
+
+@cache
+def _exchange(k: int) -> tuple[Numbers, Numbers, Numbers]:
+    """One secret s, its public key, and a valid ciphertext, all from constant seeds."""
+    rho, sigma, message = (hash_h(np.array([[k, purpose]])) for purpose in range(3))
+    noise = ntt(_noise(sigma, range(2 * k), PARAMETERS[k].eta1))
+    s, e = noise[:, :k], noise[:, k:]
+    t = (multiply(_matrix(rho.astype(np.uint8).tobytes(), k), s).sum(axis=1) + e) % Q
+    ek = np.hstack([encode(t, 12), rho])
+    ciphertext = encrypt(np.hstack([ek, hash_h(ek)]), message, hash_g(message, hash_h(ek))["seed"])
+    return s.reshape(1, -1), np.hstack([ek, hash_h(ek)]), ciphertext
+
+
+def valid_ciphertext(s: Numbers, is_fixed: Flags) -> Buffers:
+    """One public key and one ciphertext for all traces. The fixed class has the matching s."""
+    matching, public_key, ciphertext = _exchange(s.shape[1] // N)
+    return {
+        "s": np.where(is_fixed[:, None], matching, s),
+        "public_key": public_key.repeat(len(s), axis=0),
+        "ciphertext": ciphertext.repeat(len(s), axis=0),
+    }
+
+
+def corrupted_ciphertext(s: Numbers, is_fixed: Flags) -> Buffers:
+    """One step in one coefficient of u: the fixed class decrypts as before, and rejects."""
+    inputs = valid_ciphertext(s, is_fixed)
+    inputs["ciphertext"][:, 0] ^= 1
+    return inputs
+
+
+def packed_key(s: Numbers, z: Numbers, s_mask: Numbers, z_mask: Numbers) -> Buffers:
+    """Two shares of a key in storage. A campaign file cannot pack 12 bits by itself."""
+    shares = [encode((s - s_mask) % Q, 12), z ^ z_mask, encode(s_mask, 12), z_mask]
+    return {"packed": np.hstack(shares)}
+
+
+def unpacked_key(s: Numbers, z: Numbers) -> Buffers:
+    return {"key_s": s, "key_z": z}
+
+
+def select(accepted: Numbers, candidate: Numbers, rejection: Numbers) -> Numbers:
+    return np.where(accepted, candidate, rejection)
+
+
+def widen_condition(bit: Numbers) -> Buffers:
+    return {"accepted": bit * ALL_ONES}
+
+
+def compare(poly: Numbers, compressed: Numbers) -> Numbers:
+    bits = compressed.shape[1] // 32
+    return np.asarray((compress(poly, bits) == decode(compressed, bits)).all(axis=1) * ALL_ONES)
+
+
+def matching_but_for_noise(poly: Numbers, compressed: Numbers, is_fixed: Flags) -> Buffers:
+    """Fixed-plus-noise: both classes fail at the last coefficient; one has noise in the first."""
+    bits = compressed.shape[1] // 32
+    near = decompress(decode(compressed, bits), bits)
+    near[:, -1] += Q // 2
+    near[:, 0] += np.where(is_fixed, 0, poly[:, 0] % 9 - 4)
+    return {"poly": near}
+
+
+def matching_fixed_value(poly: Numbers, compressed: Numbers, is_fixed: Flags) -> Buffers:
+    """The fixed class is accepted: its value picks among three points of each interval."""
+    bits = compressed.shape[1] // 32
+    near = decompress(decode(compressed, bits), bits) + poly % 3 - 1
+    return {"poly": np.where(is_fixed[:, None], near, poly)}
