@@ -167,7 +167,7 @@ class _Build:
         sources: list[Path] = []
         for entry in self._campaign.tables.firmware.sources:
             path = self._campaign.resolve(entry)
-            matches = glob.glob(entry, root_dir=self._campaign.folder)  # noqa: PTH207
+            matches = glob.glob(entry, root_dir=self._campaign.folder, recursive=True)  # noqa: PTH207
             found = [path] if path.is_file() else sorted(map(self._campaign.resolve, matches))
             if not found:
                 hint = suggest(path.name, (other.name for other in path.parent.glob("*")))

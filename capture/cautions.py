@@ -14,6 +14,9 @@ def cautions(bench: Bench, costs: Costs) -> Iterator[str]:
         yield f"{function(entry)} clobbers callee-saved registers: {registers}"
     for entry in sorted(bench.replaced().keys() - costs.sources_called):
         yield f"the replaced function {function(entry)} was never called; is it inlined?"
+    if window := [name.rpartition(":")[2] for name in bench.campaign.tables.test.window.functions]:
+        for name in sorted(bench.source_map.inlined(window)):
+            yield f"{name} is inlined in places, and those copies do not open the window"
     if costs.sums["stale_rng_reads"]:
         yield (
             "the RNG was read before its next word was ready, and gave the previous word again "

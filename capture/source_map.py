@@ -62,13 +62,29 @@ class SourceMap:
         sequence: list[tuple[int, Path | None, int]] = []
         for state in (entry.state for entry in program.get_entries() if entry.state):
             if state.end_sequence:
-                # Code that the linker dropped keeps its lines, at an address that is not loaded.
-                if sequence and self._elf.bytes_at(sequence[0][0], 1):
+                if sequence and self._is_linked(sequence[0][0], state.address):
                     yield from (row for row in sequence if row[0] < state.address)
                     yield state.address, None, 0
                 sequence = []
             elif state.line:
                 sequence.append((state.address, files[state.file], state.line))
+
+    def _is_linked(self, start: int, end: int) -> bool:
+        """Code that the linker dropped keeps its lines, at address 0, where flash may begin."""
+        if start:
+            return bool(self._elf.bytes_at(start, 1))
+        first = self._elf.function_at(0)
+        return bool(first and first.size in (0, end))
+
+    def inlined(self, names: Collection[str]) -> set[str]:
+        """Those of the functions that the debug information shows to be inlined somewhere."""
+        found: set[str] = set()
+        with contextlib.suppress(Exception):
+            dwarf = self._elf.parse().get_dwarf_info(follow_links=False)
+            for unit in dwarf.iter_CUs():
+                if not _is_zigs_library(unit):
+                    found |= set(map(_name_of, _inlined_in(unit)))
+        return found & set(names)
 
     @cached_property
     def _disassembler(self) -> Any:
@@ -89,11 +105,21 @@ class SourceMap:
 
 def _is_zigs_library(unit: Any) -> bool:
     """Nearly all of it is dropped at linking, and reading its lines takes half a second."""
-    name = unit.get_top_DIE().attributes.get("DW_AT_name")
-    return bool(name and name.value == b"compiler_rt")
+    return _name_of(unit.get_top_DIE()) == "compiler_rt"
 
 
-def _name(raw: bytes) -> str:
+def _name_of(entry: Any) -> str:
+    name = entry.attributes.get("DW_AT_name")
+    return os.fsdecode(name.value) if name else ""
+
+
+def _inlined_in(unit: Any) -> Iterator[Any]:
+    for entry in unit.iter_DIEs():
+        if entry.tag == "DW_TAG_inlined_subroutine":
+            yield entry.get_DIE_from_attribute("DW_AT_abstract_origin")
+
+
+def _file_name(raw: bytes) -> str:
     """Clang's assembler leaves the preprocessor's octal escapes in names that are not ASCII."""
     return os.fsdecode(re.sub(rb"\\([23][0-7]{2})", lambda match: bytes([int(match[1], 8)]), raw))
 
@@ -103,6 +129,6 @@ def _files(unit: Any, program: Any) -> list[Path]:
     working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
     base = Path(os.fsdecode(working.value) if working else "")
     unnumbered = [base] if program["version"] < 5 else []
-    folders = unnumbered + [base / _name(name) for name in program["include_directory"]]
-    paths = (folders[entry.dir_index] / _name(entry.name) for entry in program["file_entry"])
+    folders = unnumbered + [base / _file_name(name) for name in program["include_directory"]]
+    paths = (folders[entry.dir_index] / _file_name(entry.name) for entry in program["file_entry"])
     return unnumbered + [Path(os.path.normpath(path)) for path in paths]

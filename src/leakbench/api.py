@@ -69,7 +69,7 @@ def run(
         raise InputError("save needs out, the folder to write to")
     found = _find(campaign)
     if out is not None:
-        _remove_report(Path(out), keep_for_dataset=save)
+        _remove_report(Path(out))
     bench = _prepare(*found, traces, seed, model, shares, orders)
     with (
         Workers(_job_count(jobs)) as workers,
@@ -151,7 +151,10 @@ def _prepare(
         "orders": None if orders is None else list(orders),
     }
     changed = {key: value for key, value in test.items() if value is not None}
-    return Bench.of(Campaign.load(name, path, changed, shares))
+    try:
+        return Bench.of(Campaign.load(name, path, changed, shares))
+    except OSError as error:  # such as a folder that may not be entered, or a full disk
+        raise InputError(f"{path}: {error}") from None
 
 
 def _job_count(jobs: int | None) -> int:
@@ -216,13 +219,10 @@ def _circumstances(started: float, workers: Workers) -> dict[str, Any]:
     }
 
 
-def _remove_report(folder: Path, keep_for_dataset: bool) -> None:
-    """An earlier pass must not stand in for a run that is refused or interrupted.
-
-    Saving over a dataset is refused, and then that dataset keeps its report.
-    """
+def _remove_report(folder: Path) -> None:
+    """An earlier pass must not stand in for a run that is refused or interrupted."""
     with _writing(folder):
-        if folder.is_dir() and not (keep_for_dataset and (folder / "dataset").exists()):
+        if folder.is_dir():
             for name in ("report.json", "report.html", "t.npz"):
                 (folder / name).unlink(missing_ok=True)
 

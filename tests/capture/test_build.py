@@ -36,7 +36,7 @@ def places(report):
 @each_compiler
 def test_includes_defines_flags_and_patterns(project, compiler):
     project.write("inc/k.h", "#define FROM_HEADER 1\n")
-    project.write("src/a.c", "unsigned other(void) { return 0; }\n")
+    project.write("src/more/a.c", "unsigned other(void) { return 0; }\n")
     project.write(
         "src/b.c",
         """\
@@ -49,7 +49,7 @@ def test_includes_defines_flags_and_patterns(project, compiler):
         """,
     )
     firmware = {
-        "sources": "src/*.c",
+        "sources": "**/*.c",
         "compiler": compiler,
         "include": "inc",
         "defines": {"NUMBER": 10, "TEXT": "(50 * 2)", "ON": True},
@@ -233,3 +233,28 @@ def test_a_built_elf_gives_the_same_result_as_its_sources(project):
     prebuilt, built = project.run("f", firmware={"elf": elf}), leakbench.run(campaign)
     assert prebuilt.firmware["sha256"] == built.firmware["sha256"]
     assert places(prebuilt) == places(built)
+
+
+@each_compiler
+def test_a_window_whose_function_is_inlined_in_places_gives_a_warning(project, compiler):
+    source = """
+        int first(int *x) { return x[0]; }
+        int (*volatile pointer)(int *) = first;
+        void f(int *y, int *x) { y[0] = pointer(x); y[1] = first(x + 1); }
+    """
+    firmware = project.sources({"a.c": source}, compiler=compiler)
+    report = project.run("f", firmware=firmware, test={"window": "first"})
+    assert report.warnings == (
+        "first is inlined in places, and those copies do not open the window",
+    )
+
+
+@each_compiler
+def test_lines_of_dropped_code_do_not_cover_flash_at_address_0(project, compiler):
+    unused = "void unused(volatile int *p) {\n" + "*p = 0;\n" * 40 + "}\n"
+    report = project.run(
+        "f",
+        firmware=project.sources({"a.c": UNMASK + unused}, compiler=compiler),
+        memory={"flash": {"start": 0, "size": 0x1_0000}},
+    )
+    assert places(report) == {("f", "a.c", 1)}

@@ -53,6 +53,7 @@ REFUSALS = [
     ({"firmware": {"sources": "a.c", "include": "inc"}}, "firmware.include: no folder"),
     ({"firmware": {"sources": "a.c", "cflags": "-flto"}}, "firmware.cflags: for -flto"),
     ({"firmware": {"sources": "a.c", "cflags": "-DA='b c"}}, "firmware.cflags: No closing"),
+    ({"firmware": {"sources": "a" * 5000}}, "File name too long"),
     ({"firmware": {"sources": "a.c"}}, "firmware.sources: no file"),
     ({"firmware": {"sources": "campaign.toml"}}, "'campaign.toml' is not one of .c, .S"),
     ({"randomness": {"word": "f", "bytes": "f"}}, "randomness: 'f' is in both word and bytes"),
