@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from leakbench.datasets.contents import LABEL_NAMES, SYNONYMS, Contents, ReadOptions, Segment
-from leakbench.datasets.csv_numbers import MISSING, Numbers
+from leakbench.datasets.csv_numbers import Numbers
 from leakbench.datasets.label_files import WORDS, label_value
 from leakbench.datasets.rows import Array, Computed, Mapped, Rows, Scratch, reading
 from leakbench.datasets.text_table import INDEX_NAMES, Row, TextTable, is_number
@@ -88,7 +88,7 @@ class _Table:
 
     def _records(self) -> Iterator[bytes]:
         for line, cells in self._rows:
-            if cells[0].startswith("#") and cells[0].lower() not in MISSING:
+            if _is_comment(cells):
                 continue
             cells = self._fitted(line, cells)
             samples = self._numbers.parse(line, [cells[column] for column in self._samples])
@@ -157,7 +157,7 @@ def _header(path: Path, head: list[Row]) -> tuple[int, list[str]]:
     width = sorted(map(len, rows[len(rows) // 2 :]))[len(rows) // 4]
     for number, cells in enumerate(rows):
         numbers = [cell for cell in cells if is_number(cell)]
-        if not numbers or cells[0].startswith("#") or _is_numbering(numbers):
+        if not numbers or _is_comment(cells) or _is_numbering(numbers):
             continue
         below = rows[number + 1] if number + 1 < len(rows) else cells
         # A title such as "Segments,1,SegmentSize,502" has numbers too.
@@ -165,10 +165,17 @@ def _header(path: Path, head: list[Row]) -> tuple[int, list[str]]:
             continue
         if len(numbers) < sum(map(is_number, below[: len(cells)])) and _is_text(cells, below):
             continue
-        titles = (above for above in reversed(rows[:number]) if len(above) >= len(cells))
-        names = [name.lower() for name in next(titles, [])]
-        return number, names
+        titles = [[name.lower() for name in above] for above in reversed(rows[:number])]
+        titles = [names for names in titles if len(names) >= len(cells)]
+        # A row of units may come between the names and the numbers.
+        named = [names for names in titles[:2] if FIELD_NAMES.intersection(filter(None, names))]
+        return number, (named or titles or [[]])[0]
     raise InputError(f"{path}: has no rows of numbers near its start")
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """Not a spreadsheet's #DIV/0!, which would drop a trace without a word."""
+    return cells[0].startswith("#") and (len(cells) == 1 or cells[0].split()[0] == "#")
 
 
 def _is_numbering(numbers: list[str]) -> bool:

@@ -53,7 +53,7 @@ def _as_shard(arrays: dict[str, Rows | str]) -> dict[str, Rows | str]:
 
 
 def _open(path: Path) -> h5py.File:
-    return h5py.File(path, "r", locking=False)
+    return h5py.File(path, "r")
 
 
 def _arrays(path: Path, matlab: bool) -> dict[str, Rows | str]:

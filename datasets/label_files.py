@@ -59,7 +59,9 @@ def _meanings(words: list[str]) -> Array:
 def _from_text(path: Path) -> Array:
     head, rows = TextTable(path).split()
     skip, names = _header(head)
-    if len(head) == skip + 1:
+    if len(head) == skip:
+        raise InputError(f"{path}: has a header, and no labels")
+    if len(head) == skip + 1 and len(names) < 2:
         return as_labels(np.array(head[-1][1]), path)
     named = [names.index(name) for name in LABEL_NAMES if name in names][:1]
     numbering = [column for column, name in enumerate(names) if name in INDEX_NAMES]
@@ -90,21 +92,28 @@ def _header(head: list[Row]) -> tuple[int, list[str]]:
     """How many rows are titles and the header, and the names of the columns."""
     rows = [[cell.lower() for cell in cells] for _, cells in head]
     counts = Counter(cell for cells in rows for cell in cells)
-    for number, cells in enumerate(rows[:-1]):
-        below = rows[number + 1]
-        for column, cell in enumerate(cells[: len(below)]):
+    for number, cells in enumerate(rows):
+        below = [*rows[number + 1 : number + 3], [], []]
+        for column, cell in enumerate(cells):
+            first, second = ("".join(row[column : column + 1]) for row in below[:2])
             # "fixed" is a label as well as the name of a column.
-            a_label = cell == "fixed" and below[column].startswith("r")
+            a_label = cell == "fixed" and first.startswith("r")
             if cell in LABEL_NAMES and counts[cell] == 1 and not a_label:
-                return number + 1, cells
+                units = (
+                    not any(map(_is_label, below[0])) and counts[first] < 2 and _is_label(second)
+                )
+                return number + 1 + units, cells
     width = len(rows[-1])
     for number, cells in enumerate(rows):
-        last = cells[-1]
-        known = is_number(last) or label_value(last) is not None or counts[last] > 1
+        known = _is_label(cells[-1]) or counts[cells[-1]] > 1
         if len(cells) == width and cells[0] and known:
             above = rows[number - 1] if number else []
             return number, above if len(above) == width else []
     return 0, []
+
+
+def _is_label(cell: str) -> bool:
+    return is_number(cell) or label_value(cell) is not None
 
 
 def _without_numbering(table: Array) -> Array:

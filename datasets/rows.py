@@ -67,9 +67,11 @@ class Rows(ABC):
     def read(self, rows: slice = ALL, columns: slice = ALL) -> Array: ...
 
     def transposed(self) -> "Rows":
-        return Computed(
-            self.shape[::-1], self.dtype, lambda r, c: self.read(c, r).T, rank=self.rank
-        )
+        def read(rows: slice, columns: slice) -> Array:
+            start, stop, step = columns.indices(self.shape[0])
+            return self.read(slice(start, stop), rows)[::step].T
+
+        return Computed(self.shape[::-1], self.dtype, read, self.rank)
 
     def cut(self, rows: int, columns: int | None = None) -> "Rows":
         """The first rows and columns."""

@@ -88,7 +88,7 @@ class _Shard:
                 shape = len(node), node.size // len(node)
                 found[name] = Mapped(path, int(node.id.get_offset()), shape, node.dtype)
 
-        with h5py.File(path, locking=False) as file:
+        with h5py.File(path, "r") as file:
             file.visititems(note)
         return found
 
