@@ -110,6 +110,11 @@ class Data(Table):
         return self.mod or 1 << (self.bits or self.type_bits)
 
     @property
+    def is_signed(self) -> bool:
+        """Whether elements can be negative: with a `mod` or fewer `bits`, no sign bit is set."""
+        return self.dtype.kind == "i" and not self.mod and self.modulus == 1 << self.type_bits
+
+    @property
     def highest(self) -> int:
         """The highest element that is drawn at random."""
         return (self.below or self.modulus) - 1
@@ -129,7 +134,7 @@ class Data(Table):
             numbers = list(map(whole, written if isinstance(written, list) else [written]))
         if isinstance(written, list) and len(numbers) != self.count:
             raise ValueError(f"{len(numbers)} numbers are given for {self.type}")
-        lowest = 1 - self.mod if self.mod else -(self.modulus // 2) * (self.dtype.kind == "i")
+        lowest = 1 - self.mod if self.mod else -(self.modulus // 2) * self.is_signed
         for number in numbers:
             if type(number) is not int:
                 raise ValueError(f"{number!r:.40} is not an integer")

@@ -43,7 +43,7 @@ def as_numbers(data: Data, values: Values) -> NDArray[Any]:
     """Elements as a user's function expects them: int64 with their sign, or uint64 for u64."""
     if data.dtype == np.uint64:
         return values.copy()
-    unused = 64 - (data.bits or data.type_bits)
-    if data.dtype.kind == "i" and data.mod is None:
+    if data.is_signed:
+        unused = 64 - data.type_bits
         return values.astype(np.int64) << unused >> unused
     return values.astype(np.int64)

@@ -144,7 +144,7 @@ def test_an_input_can_be_checked_after_the_call(checked):
     assert checked("negate", ["x"], {"x": secret()}, "x", "{'x': ~x}") == ("x",)
 
 
-@pytest.mark.parametrize("keys", [{}, {"below": 3329}], ids=str)
+@pytest.mark.parametrize("keys", [{}, {"below": 3329}, {"bits": 12}], ids=str)
 def test_a_reference_sees_the_numbers_that_c_sees(checked, keys):
     data = {"x": secret("i16[4]", None, **keys), "y": output("i32[4]", None)}
     assert checked("widen", ["y", "x"], data, "x", "x") == ("y",)
