@@ -1,7 +1,9 @@
 """Draws each trace's inputs, shares them, and checks its outputs. Knows no target."""
 
+import copy
 import itertools
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +45,16 @@ class Stimuli:
         secrets = {name: d for name, d in campaign.tables.data.items() if d.role == "secret"}
         counts = [len(data.choices) for name, data in secrets.items() if name not in listed]
         self.fixed_values = max(counts, default=1)
+        self._unmasked = False
+
+    def unmasked(self) -> Self:
+        """The inputs of a run with masks off, for a run whose random sources stay on."""
+        other = copy.copy(self)
+        other._unmasked = True
+        return other
 
     def prepare(self, batch: Batch, masks_off: bool, random_vs_random: bool) -> Stimulus:
+        masks_off |= self._unmasked
         is_fixed = batch.in_first_class & (not random_vs_random)
         values = {
             name: self._values(self._buffers[name], batch, is_fixed, masks_off)

@@ -103,6 +103,14 @@ function only_draws_nonzero_mask
     beq 1b
     pop {r4, pc}
 
+function traps_on_zero_share
+    push {r4, lr}
+    bl sound
+    ldr r2, [r1, #4]
+    cbz r2, 1f
+    pop {r4, pc}
+1:  udf #0
+
 /* One trace in 128 takes a detour. */
 function rare_detour
     push {r0, r1, r4, lr}

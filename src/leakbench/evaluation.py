@@ -179,14 +179,19 @@ class Evaluation:
 
     def _controlled(self, report: Report) -> Report:
         """Finding nothing is a pass only if the same test finds the secret once it is unmasked."""
-        try:
-            shows = self._leaks(self.bench, masks_off=True)
-        except TargetError as error:
-            reason = f"failed control: with masks off, {error}"
-            return replace(report, reason=reason, controls={"masks_off": "inconclusive"})
-        if shows:
-            return replace(report, verdict="pass", controls={"masks_off": "leak"})
-        return replace(report, reason=SILENT, controls={"masks_off": "pass"})
+        failure = ""
+        # Some code cannot run on zero masks, such as a loop that waits for one that is not zero.
+        for name, bench, masks_off in (
+            ("masks_off", self.bench, True),
+            ("inputs_unmasked", replace(self.bench, stimuli=self.bench.stimuli.unmasked()), False),
+        ):
+            try:
+                if self._leaks(bench, masks_off):
+                    return replace(report, verdict="pass", controls={name: "leak"})
+                return replace(report, reason=SILENT, controls={name: "pass"})
+            except TargetError as error:
+                failure = failure or f"failed control: with masks off, {error}"
+        return replace(report, reason=failure, controls={"masks_off": "inconclusive"})
 
     def _leaks(self, bench: Bench, masks_off: bool) -> bool:
         """A short run nearly always settles it; a faint secret gets as many traces as the test."""

@@ -56,6 +56,8 @@ def facts(report: Report) -> list[str]:
         lines.append(f"only a window of the call was tested: {counted(report.samples, 'sample')}")
     if report.controls.get("masks_off") == "leak":
         lines.append("control: leaks with masks off, as it must")
+    if report.controls.get("inputs_unmasked") == "leak":
+        lines.append("control: cannot run with masks off, but leaks with its inputs unmasked")
     if report.silent_functions:
         silent = ", ".join(report.silent_functions)
         lines.append(f"silent, as none of their own instructions shows the secret: {silent}")

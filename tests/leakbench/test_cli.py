@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -190,6 +191,14 @@ def test_the_status_is_the_verdict_when_nobody_reads_the_output(project):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def open_once_read(pipe, process):
+    while process.poll() is None:
+        with suppress(OSError):
+            return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
+        time.sleep(0.01)
+    pytest.fail(process.stderr.read().decode())
+
+
 @pytest.mark.parametrize("stage", ["compiling", "emulating"])
 def test_ctrl_c_stops_work_that_would_go_on_for_long(project, stage):
     """A named pipe tells when the stage has begun, and holds the compiler up."""
@@ -208,7 +217,7 @@ def test_ctrl_c_stops_work_that_would_go_on_for_long(project, stage):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        with pipe.open("w"):
+        with open_once_read(pipe, process):
             process.send_signal(signal.SIGINT)
             _, err = process.communicate(timeout=PATIENCE_SECONDS)
     finally:

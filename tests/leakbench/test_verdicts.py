@@ -96,6 +96,23 @@ def test_a_faint_secret_gets_a_control_as_long_as_the_test(project):
     assert verdicts == ["inconclusive", "pass"]
 
 
+@pytest.mark.parametrize(
+    ("function", "verdict", "control"),
+    [("needs_nonzero_mask", "pass", "leak"), ("only_draws_nonzero_mask", "inconclusive", "pass")],
+)
+def test_code_that_hangs_on_zero_masks_is_controlled_with_unmasked_inputs(
+    project, function, verdict, control
+):
+    report = project.run(function, randomness=BOARD_WORD, call={"max_steps": 5000})
+    assert (report.verdict, report.controls) == (verdict, {"inputs_unmasked": control})
+
+
+def test_there_is_no_pass_if_no_control_can_run(project):
+    report = project.run("traps_on_zero_share")
+    assert (report.verdict, report.controls) == ("inconclusive", {"masks_off": "inconclusive"})
+    assert report.reason.startswith("failed control: with masks off, undefined instruction")
+
+
 def test_a_campaign_that_should_leak_and_does_not_has_failed(project):
     report = project.run(test={"expect": "leak"})
     assert (report.verdict, report.exit_status) == ("inconclusive", 3)
