@@ -82,8 +82,9 @@ def _problem(dataset: h5py.Dataset) -> str | None:
         return "is empty"
     if dataset.is_virtual or dataset.external:
         return "lies in other files, and would read as zeros where one is missing; open those"
-    if dataset.dtype.hasobject and not dataset.dtype.names:
-        return "has rows of different lengths, or text; store the traces as one table"
+    # These lie in a heap, and HDF5 crashes or hangs on a damaged one.
+    if dataset.dtype.hasobject:
+        return "has rows of different lengths, or text; only tables of numbers are read"
     properties = dataset.id.get_create_plist()
     for number in range(properties.get_nfilters()):
         code, _, _, name = properties.get_filter(number)
@@ -95,11 +96,10 @@ def _problem(dataset: h5py.Dataset) -> str | None:
 
 def _rows(path: Path, dataset: h5py.Dataset) -> Rows:
     shape, dtype, rank = flat_shape(dataset.shape), dataset.dtype, rank_of(dataset.shape)
-    plain = not dtype.hasobject and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    plain = dataset.id.get_type() == h5py.h5t.py_create(dtype)
     if plain and dataset.id.get_storage_size() and (offset := dataset.id.get_offset()):
         return Mapped(path, offset, shape, dtype, rank=rank)
-    chunked = _Chunked(path, dataset)
-    return deferred(shape, chunked.dtype, chunked.prepared, rank)
+    return deferred(shape, dtype, _Chunked(path, dataset).prepared, rank)
 
 
 class _Chunked(Rows):
@@ -107,9 +107,6 @@ class _Chunked(Rows):
 
     def __init__(self, path: Path, dataset: h5py.Dataset) -> None:
         dtype = dataset.dtype
-        self._members = [name for name in dtype.names or () if not dtype[name].hasobject]
-        if dtype.hasobject:
-            dtype = np.dtype([(name, dtype[name]) for name in self._members])
         super().__init__(flat_shape(dataset.shape), dtype, rank_of(dataset.shape))
         self._path, self._name, self._axes = path, dataset.name, dataset.ndim
         self._chunk = dataset.chunks or (1,) * max(dataset.ndim, 1)
@@ -150,9 +147,7 @@ class _Chunked(Rows):
 
     def load(self, rows: slice, columns: slice = ALL) -> Array:
         with reading(self._path, KIND), _open(self._path) as file:
-            dataset = file[self._name]
-            source = dataset.fields(self._members) if dataset.dtype.hasobject else dataset
-            block = np.asarray(source[(rows, columns)[: self._axes]])
+            block = np.asarray(file[self._name][(rows, columns)[: self._axes]])
             return block.reshape(flat_shape(block.shape))
 
     def _bands(self, by_column: bool) -> Iterator[bytes]:

@@ -1,13 +1,14 @@
 """Two-dimensional arrays that stay on disk, and are read a range of rows at a time."""
 
 import mmap
+import os
 import shutil
 import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,8 @@ from leakbench.errors import InputError, LeakbenchError
 Array = NDArray[Any]
 ALL = slice(None)
 WINDOW_BYTES = 32 << 20
+# Between rows this far apart, a system call for each is cheaper than its page faults.
+SPARSE_STRIDE = 32 << 10
 # Measured traces shrink a few times at most; a file of nothing but zeros, a thousand times.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 1 << 30
@@ -219,6 +222,14 @@ class Mapped(Rows):
         # The system maps the neighbours of a page too, so a view of a few columns costs as much
         # memory as whole rows.
         result = np.empty(shape, self.dtype)
+        left, _, step = columns.indices(self.shape[1])
+        if step == 1 and self._stride >= SPARSE_STRIDE and hasattr(os, "preadv"):
+            start = self._offset + first * self._stride + left * self.dtype.itemsize
+            with self._descriptor() as descriptor:
+                for number, row in enumerate(result.view(np.uint8)):
+                    if os.preadv(descriptor, [row], start + number * self._stride) < len(row):
+                        raise EOFError("it is cut short")
+            return result
         for start, stop in spans(shape[0], self._stride):
             result[start:stop] = self._map(first + start, first + stop, populate=False)[:, columns]
         return result
@@ -227,14 +238,19 @@ class Mapped(Rows):
         start = self._offset + first * self._stride
         lead = start % mmap.ALLOCATIONGRANULARITY
         length = lead + (last - first - 1) * self._stride + self.shape[1] * self.dtype.itemsize
-        with reading(self._file, "traces"), ExitStack() as stack:
-            if isinstance(self._file, Scratch):
-                descriptor = self._file.file.fileno()
-            else:
-                descriptor = stack.enter_context(self._file.open("rb", buffering=0)).fileno()
+        with self._descriptor() as descriptor:
             how: dict[str, int] = {"access": mmap.ACCESS_READ}
             if populate and hasattr(mmap, "MAP_POPULATE"):
                 how = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
             pages = mmap.mmap(descriptor, length, offset=start - lead, **how)
         strides = self._stride, self.dtype.itemsize
         return np.ndarray((last - first, self.shape[1]), self.dtype, pages, lead, strides)
+
+    @contextmanager
+    def _descriptor(self) -> Iterator[int]:
+        with reading(self._file, "traces"):
+            if isinstance(self._file, Scratch):
+                yield self._file.file.fileno()
+            else:
+                with self._file.open("rb", buffering=0) as file:
+                    yield file.fileno()

@@ -189,10 +189,13 @@ def test_ascad_groups_and_named_paths(tmp_path):
     same(found.field("key"), texts())
 
 
-def test_records_with_text_keep_their_numbers(tmp_path):
+def test_records_with_text_are_never_read(tmp_path):
     values = np.array([("a", n) for n in range(12)], [("t", h5py.string_dtype()), ("n", "i4")])
-    found = opened(files.hdf5(tmp_path / "a.h5", {"traces": traces(), "values": values}))
-    same(found.field("n")[:, 0], np.arange(12))
+    path = files.hdf5(tmp_path / "a.h5", {"traces": traces(), "values": values})
+    path.write_bytes(path.read_bytes().replace(b"GCOL", b"\0\0\0\0"))
+    same(opened(path).read(), traces())
+    with refused("'values' has rows of different lengths, or text"):
+        opened(path, fields={"n": "values"})
 
 
 @pytest.mark.parametrize("chunks", [(7, 9), (100, 3), (50, 70)])

@@ -32,6 +32,15 @@ def test_every_type_and_layout_reads_as_native_rows(tmp_path, dtype, order):
         assert block.strides[1] == block.itemsize
 
 
+def test_many_traces_stored_by_column(tmp_path):
+    np.save(path := tmp_path / "a.npy", expected := np.asfortranarray(traces(20_000, 20)))
+    found = opened(path)
+    same(found.read(100, 900, slice(2, 19)), expected[100:900, 2:19])
+    path.write_bytes(path.read_bytes()[:-2])
+    with refused("it is cut short"):
+        found.read(19_990)
+
+
 def test_any_range_of_a_series_is_that_of_the_whole(series):
     whole, found = series
     assert found.boundaries == (0, 7, 20, 30)
