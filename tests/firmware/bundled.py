@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from leakbench.campaigns import bundled_files
+from leakbench.campaigns import StrPath, bundled_files, find
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.tables import Tables
@@ -34,9 +34,11 @@ def _merged(table: dict, changes: dict) -> dict:
     return result
 
 
-def build(name: str, compiler: str = "clang", changes: dict | None = None, **test: object) -> Bench:
+def build(
+    wanted: StrPath, compiler: str = "clang", changes: dict | None = None, **test: object
+) -> Bench:
     """`changes` go into the campaign's tables. Warnings are errors, in the runtime too."""
-    path = bundled_files()[name]
+    ((name, path),) = find(wanted).items()
     content = _merged(tomllib.loads(path.read_text()), changes or {})
     content = _merged(content, {"firmware": {"compiler": compiler}, "test": test})
     campaign = Campaign(name, path, Tables.model_validate(content))

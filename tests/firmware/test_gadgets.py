@@ -1,8 +1,14 @@
 """The campaigns of the masking library, and SecAnd in plain C beside it."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+from leakbench.capture.toolchain import FIRMWARE
 from tests.firmware.bundled import assert_passes, both_compilers, build, evaluate
+
+LEFTOVERS = Path(__file__).parent / "leftovers" / "leftovers.toml"
 
 
 @both_compilers
@@ -23,3 +29,16 @@ def test_secand_in_c_is_right_as_an_algorithm(compiler):
 @both_compilers
 def test_hardened_gadget_passes_and_leaks_with_masks_off(name, compiler):
     assert_passes(evaluate(build(name, compiler, traces=10_000)))
+
+
+def test_no_assembly_function_leaves_a_share_behind():
+    bench = build(LEFTOVERS)
+    sources = "".join(
+        path.read_text() for path in FIRMWARE.rglob("*.S") if "twins" not in path.parts
+    )
+    functions = set(re.findall(r"^(?:begin_function|    combine) (\w+)", sources, re.MULTILINE))
+
+    report = evaluate(bench)
+
+    assert not [name for name in functions if not bench.firmware.elf.has(name)]
+    assert {finding.location.function for finding in report.findings} == {"control"}

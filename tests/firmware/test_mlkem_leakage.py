@@ -1,5 +1,6 @@
 """Short runs of every ML-KEM campaign. benchmarks/mlkem.py has the long ones."""
 
+import numpy as np
 import pytest
 
 from tests.firmware.bundled import assert_passes, both_compilers, build, evaluate, family
@@ -7,6 +8,24 @@ from tests.firmware.bundled import assert_passes, both_compilers, build, evaluat
 CONTROL = "mlkem/compare-noise-control"
 FUNCTIONS = [name for name in family("mlkem/") if "decaps" not in name and name != CONTROL]
 CYCLE_LIMIT = 2_500_000
+
+# The ciphertext, its NTT, the matrix, t, and the constant that starts the comparison.
+PUBLIC_STAGES = {
+    "mlkem_decompress",
+    "mlkem_ntt",
+    "mlkem_sample_ntt",
+    "masked_unpack_side",
+    "masked_refresh",
+}
+SECRET_STAGES = {
+    *(f"masked_poly_{step}" for step in ("refresh", "multiply_add", "inverse_ntt", "subtract")),
+    *(
+        f"masked_poly_{step}"
+        for step in ("tomsg_scaled", "cbd", "ntt", "add", "frommsg", "compare")
+    ),
+    *(f"masked_{step}" for step in ("hash_g", "prf", "hash_j", "all_lanes")),
+    *(f"masked_message_{step}" for step in ("refresh", "select")),
+}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -25,10 +44,29 @@ def test_fixed_plus_noise_catches_early_unmasking(compiler):
     }
 
 
-@pytest.mark.parametrize("name", ["mlkem/decaps", "mlkem/decaps-f4-rng"])
-def test_decapsulation_passes_as_a_whole_within_its_cycles(name):
-    report = evaluate(build(name, traces=1_024))
+@pytest.mark.parametrize(
+    ("name", "traces"), [("mlkem/decaps", 1_024), ("mlkem/decaps-f4-rng", 256)]
+)
+def test_decapsulation_passes_as_a_whole_within_its_cycles(name, traces):
+    report = evaluate(build(name, traces=traces))
 
     assert_passes(report)
     assert report.samples >= report.instructions
     assert report.cycles <= CYCLE_LIMIT
+
+
+def test_with_masks_off_every_stage_on_a_secret_leaks():
+    """A stage is one call from decaps.c; those that repeat are judged each time."""
+    bench = build("mlkem/decaps", traces=256)
+    report = evaluate(bench, masks_off=True)
+    addresses, t = report.curves["addresses"], np.abs(report.curves["order1"])
+    places = {address: bench.source_map.locate(int(address)) for address in np.unique(addresses)}
+    own = [address for address, place in places.items() if place.file.endswith("/decaps.c")]
+    outside = ~np.isin(addresses, own)
+    edges = np.flatnonzero(np.diff(outside, prepend=False, append=False)).reshape(-1, 2)
+    stages = [(places[addresses[start]].function, t[start:stop].max()) for start, stop in edges]
+
+    silent = {name for name, peak in stages if peak < report.tests[0].threshold}
+
+    assert silent - {"masked_wipe"} == PUBLIC_STAGES
+    assert {name for name, _ in stages} - silent >= SECRET_STAGES

@@ -33,6 +33,7 @@ begin_function masked_a2b_planes
     str sum0, [planes], #8
     mov carry0, x0
     xor_product carry0, next1, x0, x1, sum0, carry1, mask
+    wipe                            /* x1 & carry1 would be overwritten by the next x0 & sum0 */
     mov carry1, next1
     subs count, count, #1
     bhi 1b

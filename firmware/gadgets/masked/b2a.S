@@ -82,4 +82,5 @@ begin_function masked_b2a_with_masks
     cmp masks, scratch
     bne 1b
     add sp, sp, #FRAME
+    wipe_accumulator                /* the last total is still in latch C */
 end_function masked_b2a_with_masks

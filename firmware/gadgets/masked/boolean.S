@@ -53,8 +53,7 @@ begin_function masked_and
     draw_mask
     ldr x0, [a_words]
     ldr y0, [b_words]
-    wipe_load_bus                   /* or x1 would follow y0 on the bus */
-    ldr x1, [a_words, #4]
+    ldr x1, [a_words, #4]           /* may follow y0, whose mask is independent */
     ldr y1, [b_words, #4]
     wipe_all z0, z1                 /* the product is added to zero */
     xor_product z0, z1, x0, x1, y0, y1, mask
@@ -81,8 +80,7 @@ begin_function masked_full_add
     mov b_words, r3
     draw_mask
     add_side x0, y0, z0, 0
-    wipe_load_bus                   /* side 0 is on the bus */
-    add_side x1, y1, z1, 4
+    add_side x1, y1, z1, 4          /* a1 may follow carry0, whose mask is independent */
     xor_product z0, z1, x0, x1, y0, y1, mask
     store_share z0, carry
     store_share z1, carry, 4

@@ -41,9 +41,8 @@ scratch .req r12
     msr APSR_nzcvqg, zero
 .endm
 
-/* The first store does what wipe_store_bus does, and also clears the cell. */
 .macro store_share share, base, offset=0
-    str zero, [\base, #\offset]
+    str zero, [\base, #\offset]     /* clears: the cell, and what wipe_store_bus does */
     str \share, [\base, #\offset]
 .endm
 
@@ -67,9 +66,7 @@ scratch .req r12
 \name:
     push {r3-r11, lr}               /* r3 only makes room for the zero word */
     mov.w zero, #0
-    wipe_store_bus                  /* the caller may have left a mask on a bus or in a latch */
-    wipe_load_bus
-    wipe
+    str zero, [sp]
 .endm
 
 /* Returns with no share in any register, latch or bus. */
@@ -80,28 +77,21 @@ scratch .req r12
     .size \name, . - \name
 .endm
 
-/*
- * r0 = a fresh mask. The generator is compiled C, so call it before loading any share.
- * It may leave other masks behind, which would unmask a share that followed them.
- */
+/* r0 = a fresh mask. The generator is compiled C, so call it before loading any share. */
 .macro draw_mask
     bl leakbench_random_word
-    wipe_all r1, r2, r3, r12
-    wipe_store_bus
-    wipe_load_bus
 .endm
 
 /*
  * (c0, c1) ^= (a0, a1) & (b0, b1): the multiplication of Ishai, Sahai and Wagner.
  * The masks of a and b must be independent. `mask` is fresh, and is used up.
- * scratch and the latches hold side 0 or zeros on entry, and zeros on exit.
+ * scratch and the latches hold side 0, masks or zeros on entry, and side 1 on exit.
  */
 .macro xor_product c0, c1, a0, a1, b0, b1, mask
     and scratch, \a0, \b0
     eor scratch, scratch, \mask
     eor \c0, \c0, scratch           /* c0 ^= a0 b0 ^ r */
-    wipe                            /* or a0 b1 would overwrite a0 b0 ^ r, and follow side 0 */
-    and scratch, \a0, \b1
+    and scratch, \a0, \b1           /* r hides what this follows */
     eor \mask, scratch, \mask       /* r ^ a0 b1: r comes first, to hide each partial sum */
     wipe                            /* or a1 b0 would overwrite a0 b1, and a1 follow it in A */
     and scratch, \a1, \b0
@@ -110,5 +100,4 @@ scratch .req r12
     and scratch, \a1, \b1
     eor \mask, scratch, \mask
     eor \c1, \c1, \mask             /* c1 ^= r ^ a0 b1 ^ a1 b0 ^ a1 b1 */
-    wipe                            /* so that side 0 may come next */
 .endm

@@ -102,8 +102,8 @@ void masked_bitslice(masked_word planes[16], const int16_t shares[MASKED_LANES],
 
 /*
  * The same for the low 24 bits of floor(2^24 shares[j] / q) + addends[j], where the quotient may be
- * off by |shares[j]| / 2^17 before it is floored. Leaves the other side alone, and does not clear
- * the cells: planes must not hold the other side of these shares in this side's place.
+ * off by |shares[j]| / 2^17 before it is floored. addends are public. Leaves the other side alone,
+ * and does not clear the cells: they must not hold the other side of these shares.
  */
 void masked_bitslice_fraction(masked_word planes[MASKED_FRACTION_BITS],
                               const int16_t shares[MASKED_LANES],

@@ -1,0 +1,120 @@
+"""Deletes each clearing instruction of the hardened firmware in turn, and looks for the leak.
+
+A clearing instruction is a line that starts with `wipe`, or whose comment starts with "clears:".
+A line in a macro is deleted wherever the macro is used. Exits with 1 if a deletion goes unnoticed.
+"""
+
+import argparse
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import leakbench
+
+ROOT = Path(__file__).parent.parent
+COPIED = ["firmware", "configs", "tests/firmware/leftovers"]
+HARDENED = ["firmware/gadgets/masked", "firmware/gadgets/keccak", "firmware/mlkem"]
+LEFTOVERS = "tests/firmware/leftovers/leftovers.toml"
+
+# The campaigns that run each file, cheapest first.
+CAMPAIGNS = {
+    "hardening.inc": ["gadgets/secand", "mlkem/select", "mlkem/tomsg-heinz"],
+    "boolean.S": ["gadgets/secand", "mlkem/select", "mlkem/compare", "mlkem/tomsg"],
+    "one_side.S": ["gadgets/random-mod-q"],
+    "a2b.S": ["mlkem/tomsg-scaled", "mlkem/tomsg-heinz"],
+    "b2a.S": ["mlkem/frommsg", "mlkem/cbd"],
+    "permutation.S": ["gadgets/keccak"],
+    "ntt.S": ["mlkem/ntt", "mlkem/invntt"],
+    "arithmetic.S": ["mlkem/sub", "mlkem/reduce", "mlkem/basemul"],
+    "parts.S": ["mlkem/a2b-table", "mlkem/frommsg-heinz"],
+}
+
+
+@dataclass(frozen=True)
+class Deletion:
+    path: Path
+    line: int
+    instruction: str
+    replacement: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path.name}:{self.line} {self.instruction}"
+
+
+def deletions(path: Path) -> Iterator[Deletion]:
+    in_definition = False
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if line.startswith((".macro", ".endm")):
+            in_definition = line.startswith(".macro wipe")
+        label, instruction = re.findall(r"^(\d:|)\s*(.*?)\s*(?:/\*.*)?$", line)[0]
+        if in_definition or not (instruction.startswith("wipe") or "/* clears:" in line):
+            continue
+        if instruction.startswith("wipe_all"):
+            registers = instruction.removeprefix("wipe_all ").split(", ")
+            for register in registers:
+                others = ", ".join(other for other in registers if other != register)
+                yield Deletion(path, number, f"wipe {register}", f"{label} wipe_all {others}")
+        else:
+            yield Deletion(path, number, instruction, label)
+
+
+def complaint(campaign: Path, traces: int) -> str | None:
+    report = leakbench.run(campaign, traces=traces)
+    if report.reason:
+        return f"{report.campaign}: {report.reason.partition(':')[0]}"
+    leaks = [(f.max_abs_t, f.effect) for f in report.findings if f.location.function != "control"]
+    if not leaks:
+        return None
+    t, effect = max(leaks)
+    return f"{report.campaign}, {traces:,} traces: {effect}, t = {t:.0f}"
+
+
+def symptom(deletion: Deletion, root: Path, traces: int) -> str | None:
+    """What the first campaign to notice says. Each is run briefly before any is run in full."""
+    original = deletion.path.read_text()
+    lines = original.splitlines()
+    lines[deletion.line - 1] = deletion.replacement
+    deletion.path.write_text("\n".join([*lines, ""]))
+    files = [f"configs/{name}.toml" for name in CAMPAIGNS[deletion.path.name]]
+    runs = [(file, 2_000) for file in [*files, LEFTOVERS]] + [(file, traces) for file in files]
+    try:
+        for file, count in runs:
+            if found := complaint(root / file, count):
+                return found
+    finally:
+        deletion.path.write_text(original)
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", help="only these, such as b2a.S")
+    parser.add_argument("--traces", type=int, default=100_000, help="the most for one campaign")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        for name in COPIED:
+            shutil.copytree(ROOT / name, root / name)
+        paths = [path for name in HARDENED for path in sorted((root / name).rglob("*.*"))]
+        paths = [path for path in paths if path.suffix in (".S", ".inc")]
+        paths = [path for path in paths if path.name in (options.files or [path.name])]
+        wanted = [deletion for path in paths for deletion in deletions(path)]
+        used = {f"configs/{name}.toml" for each in wanted for name in CAMPAIGNS[each.path.name]}
+        for file in sorted({*used, LEFTOVERS}):
+            if found := complaint(root / file, 2_000):
+                sys.exit(f"with nothing deleted: {found}")
+        unnoticed = 0
+        for deletion in wanted:
+            found = symptom(deletion, root, options.traces)
+            unnoticed += found is None
+            print(f"{deletion!s:56} {found or 'UNNOTICED'}", flush=True)
+    print(f"{len(wanted) - unnoticed} of {len(wanted)} deletions were noticed")
+    return int(unnoticed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
