@@ -7,7 +7,7 @@ pub enum Level {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
-    /// AVX-512 with a population count instruction (Ice Lake, Zen 4 and later).
+    /// AVX-512 with population count and dot product instructions (Ice Lake, Zen 4 and later).
     #[cfg(target_arch = "x86_64")]
     Avx512Popcount,
 }
@@ -42,7 +42,7 @@ impl Vectors {
             let avx2 = has!("avx2") && has!("fma");
             let avx512 = has!("avx512f") && has!("avx512bw") && has!("avx512cd");
             let avx512 = avx2 && avx512 && has!("avx512dq") && has!("avx512vl");
-            let popcount = avx512 && has!("avx512vpopcntdq");
+            let popcount = avx512 && has!("avx512vpopcntdq") && has!("avx512vnni");
             [(Level::Avx512Popcount, popcount), (Level::Avx512, avx512), (Level::Avx2, avx2)]
         };
         #[cfg(not(target_arch = "x86_64"))]

@@ -3,6 +3,10 @@
 //! Each (seed, stream, trace) keys one SplitMix64 sequence (Steele, Lea and Flood, 2014).
 //! That is ample for statistics, and it is not cryptographic.
 
+use std::sync::LazyLock;
+
+use leakbench_cpu::Vectors;
+
 /// The stream behind replaced functions and random device registers.
 pub const TARGET_STREAM: u64 = 0;
 /// The stream behind the model's noise.
@@ -24,6 +28,24 @@ pub fn key(seed: u64, stream: u64, trace: u64) -> u64 {
 
 /// Fills `out` with values uniform over `0..=highest`.
 pub fn fill_uniform(key: u64, highest: u64, out: &mut [u64]) {
+    static FASTEST: LazyLock<Vectors> = LazyLock::new(|| Vectors::available()[0]);
+    if highest >> 24 != 0 {
+        return fill_plainly(key, highest, out);
+    }
+    let range = u64::from(highest as u32 + 1);
+    FASTEST.run(
+        &mut &mut *out,
+        #[inline(always)]
+        move |out| {
+            for (position, value) in out.iter_mut().enumerate() {
+                let bits = draw(key, position as u64);
+                *value = ((bits >> 32) * range + (((bits & 0xffff_ffff) * range) >> 32)) >> 32;
+            }
+        },
+    );
+}
+
+fn fill_plainly(key: u64, highest: u64, out: &mut [u64]) {
     let range = u128::from(highest) + 1;
     for (position, value) in (0u64..).zip(out) {
         let scaled = u128::from(draw(key, position)) * range;
@@ -40,6 +62,16 @@ mod tests {
     #[test]
     fn matches_the_published_splitmix64_sequence() {
         assert_eq!([draw(0, 0), draw(0, 1)], [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+    }
+
+    #[test]
+    fn narrow_ranges_are_scaled_like_wide_ones() {
+        for highest in [0, 1, 255, 3328, (1 << 24) - 1] {
+            let (mut fast, mut plain) = ([0; 1001], [1; 1001]);
+            fill_uniform(highest, highest, &mut fast);
+            fill_plainly(highest, highest, &mut plain);
+            assert_eq!(fast, plain);
+        }
     }
 
     #[test]

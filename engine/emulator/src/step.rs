@@ -303,6 +303,9 @@ pub struct Step {
     pub d: Reg,
     /// A second destination: a product's high word, a written-back base, a store's status.
     pub e: Reg,
+    /// The sources `a` and `b` of what the core may fetch here and not execute: the instruction
+    /// after a branch, or else this step if it has a condition.
+    pub unexecuted: [Reg; 2],
     pub sets_flags: bool,
     /// The instruction's address and length in bytes.
     pub address: u32,
@@ -326,6 +329,7 @@ impl Step {
             c: Reg::NONE,
             d: Reg::NONE,
             e: Reg::NONE,
+            unexecuted: [Reg::NONE; 2],
             sets_flags: false,
             address: 0,
             length: 0,
@@ -347,6 +351,11 @@ impl Step {
         matches!(self.action, Action::Compute(Op::Parallel { overflow: Overflow::Wrap, .. }))
     }
 
+    /// The registers that drive latches A and B.
+    pub fn latched(&self) -> [Reg; 2] {
+        [self.a, if matches!(self.action, Action::Jump { .. }) { Reg::NONE } else { self.b }]
+    }
+
     /// Every term that the step can have, whatever the model.
     pub fn possible_terms(&self) -> Terms {
         use Action::*;
@@ -356,13 +365,16 @@ impl Step {
         let writes = self.d.is_data() && self.d != Reg::PC;
         let flags = self.sets_flags || self.sets_ge() || self.d == Reg::NZCV;
         let divides = matches!(self.action, Compute(Op::Divide { .. }));
+        let [a, b] = self.latched().map(Reg::is_data);
+        let shifts = matches!(self.operand, Operand::Shifted(..) | Operand::Rrx)
+            || matches!(self.action, Compute(Op::ShiftBy(_)));
         [
             (Term::Value, writes || stores),
             (Term::SecondValue, self.e.is_data()),
             (Term::Register, writes),
             (Term::SecondRegister, self.e.is_data()),
-            (Term::OperandA, self.a.is_data()),
-            (Term::OperandB, self.b.is_data() && !matches!(self.action, Jump { .. })),
+            (Term::OperandA, a),
+            (Term::OperandB, b),
             (Term::OperandC, self.c.is_data()),
             (Term::OperandCHigh, long && self.c.is_data()),
             (
@@ -377,6 +389,13 @@ impl Step {
             (Term::Flags, flags || matches!(self.action, WriteApsr { .. })),
             (Term::Timing, self.condition != Condition::Always && self.part == 0),
             (Term::DivideTiming, divides),
+            (Term::LatchPair, a && b),
+            (Term::OldANewB, b),
+            (Term::OldBNewA, a),
+            (Term::Shifter, shifts),
+            (Term::ReadPort, writes),
+            (Term::UnexecutedA, self.unexecuted[0].is_data()),
+            (Term::UnexecutedB, self.unexecuted[1].is_data()),
         ]
         .into_iter()
         .filter_map(|(term, present)| present.then_some(term))

@@ -76,6 +76,15 @@ impl Tally {
         self.read().bytes()
     }
 
+    fn to_bytes(&self, py: Python) -> Vec<u8> {
+        py.detach(|| self.read().to_bytes())
+    }
+
+    fn merge(&self, py: Python, sums: &[u8]) -> PyResult<()> {
+        py.detach(|| self.0.write().expect("no thread panics").merge(sums))
+            .map_err(PyValueError::new_err)
+    }
+
     fn addresses<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u32>> {
         PyArray1::from_vec(py, py.detach(|| self.numbered().points.addresses()))
     }

@@ -58,7 +58,8 @@ fn plain(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums
     Sums::of(out)
 }
 
-/// Counts bits four at a time by table look-up, then packs four vectors of lanes into one of bytes.
+/// Counts bits (four at a time by table look-up, where the CPU has no instruction for it), then
+/// packs four vectors of lanes into one of bytes.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
@@ -69,18 +70,52 @@ mod x86 {
 
     const NIBBLE_WEIGHTS: [u8; 16] = [0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4];
 
-    #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vpopcntdq")]
+    #[inline(always)]
+    fn load512(row: &Row, vector: usize) -> __m512i {
+        cast(row.as_chunks::<16>().0[vector])
+    }
+
+    #[inline(always)]
+    fn load256(row: &Row, vector: usize) -> __m256i {
+        cast(row.as_chunks::<8>().0[vector])
+    }
+
+    /// Packing works within 128-bit parts; this restores the order of the lanes.
+    const ORDER_512: [u32; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
+
+    #[target_feature(enable = "avx512f,avx512bw,avx512vpopcntdq,avx512vnni")]
     pub fn avx512_popcount(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
-        super::plain(a, b, keep, out)
+        match b {
+            Ok(b) => popcount512(|i| _mm512_xor_si512(load512(a, i), load512(b, i)), keep, out),
+            Err(b) => popcount512(|i| _mm512_xor_si512(load512(a, i), cast([b; 16])), keep, out),
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512bw,avx512vpopcntdq,avx512vnni")]
+    fn popcount512(vector: impl Fn(usize) -> __m512i, keep: &Counts, out: &mut Counts) -> Sums {
+        let count = |i| _mm512_popcnt_epi32(vector(i));
+        let halves = |i| _mm512_packs_epi32(count(i), count(i + 1));
+        let (mut sums, mut squares) = (_mm512_setzero_si512(), _mm512_setzero_si512());
+        for (part, out) in out.0.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+            let packed = _mm512_packus_epi16(halves(4 * part), halves(4 * part + 2));
+            let keep = cast(keep.0.as_chunks::<64>().0[part]);
+            let counts = _mm512_and_si512(_mm512_permutexvar_epi32(cast(ORDER_512), packed), keep);
+            *out = cast(counts);
+            sums = _mm512_dpbusd_epi32(sums, counts, _mm512_set1_epi8(1));
+            squares = _mm512_dpbusd_epi32(squares, counts, counts);
+        }
+        let (low, high) =
+            (_mm512_unpacklo_epi32(sums, squares), _mm512_unpackhi_epi32(sums, squares));
+        Sums(_mm512_reduce_add_epi64(_mm512_add_epi32(low, high)) as u64)
     }
 
     #[target_feature(enable = "avx512f,avx512bw")]
     pub fn avx512(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
-        let a = a.as_chunks::<16>().0;
-        match b.map(|b| b.as_chunks::<16>().0) {
-            Ok(b) => count512(|i| _mm512_xor_si512(cast(a[i]), cast(b[i])), keep, out),
-            Err(0) => count512(|i| cast(a[i]), keep, out),
-            Err(b) => count512(|i| _mm512_xor_si512(cast(a[i]), cast([b; 16])), keep, out),
+        match b {
+            Ok(b) => count512(|i| _mm512_xor_si512(load512(a, i), load512(b, i)), keep, out),
+            Err(0) => count512(|i| load512(a, i), keep, out),
+            Err(b) => count512(|i| _mm512_xor_si512(load512(a, i), cast([b; 16])), keep, out),
         }
     }
 
@@ -92,31 +127,29 @@ mod x86 {
         let bytes = |i| _mm512_add_epi8(weigh(vector(i)), weigh(_mm512_srli_epi16::<4>(vector(i))));
         let pairs = |x| _mm512_maddubs_epi16(x, _mm512_set1_epi8(1));
         let halve = |x, y| _mm512_packus_epi16(pairs(x), pairs(y));
-        // Packing works within 128-bit parts; this restores the order of the lanes.
-        let order = cast([0u32, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]);
         let zero = _mm512_setzero_si512();
         let (mut sums, mut squares) = (zero, zero);
         for (part, out) in out.0.as_chunks_mut::<64>().0.iter_mut().enumerate() {
             let i = 4 * part;
             let packed = halve(halve(bytes(i), bytes(i + 1)), halve(bytes(i + 2), bytes(i + 3)));
             let keep = cast(keep.0.as_chunks::<64>().0[part]);
-            let counts = _mm512_and_si512(_mm512_permutexvar_epi32(order, packed), keep);
+            let counts = _mm512_and_si512(_mm512_permutexvar_epi32(cast(ORDER_512), packed), keep);
             *out = cast(counts);
             sums = _mm512_add_epi64(sums, _mm512_sad_epu8(counts, zero));
             squares = _mm512_add_epi16(squares, _mm512_maddubs_epi16(counts, counts));
         }
-        let squares = _mm512_madd_epi16(squares, _mm512_set1_epi16(1));
+        let low = _mm512_and_si512(squares, _mm512_set1_epi32(0xffff));
+        let squares = _mm512_add_epi32(low, _mm512_srli_epi32::<16>(squares));
         let squares = _mm512_add_epi32(squares, _mm512_slli_epi64::<32>(squares));
         Sums(_mm512_reduce_add_epi64(_mm512_mask_blend_epi32(0xaaaa, sums, squares)) as u64)
     }
 
     #[target_feature(enable = "avx2")]
     pub fn avx2(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
-        let a = a.as_chunks::<8>().0;
-        match b.map(|b| b.as_chunks::<8>().0) {
-            Ok(b) => count256(|i| _mm256_xor_si256(cast(a[i]), cast(b[i])), keep, out),
-            Err(0) => count256(|i| cast(a[i]), keep, out),
-            Err(b) => count256(|i| _mm256_xor_si256(cast(a[i]), cast([b; 8])), keep, out),
+        match b {
+            Ok(b) => count256(|i| _mm256_xor_si256(load256(a, i), load256(b, i)), keep, out),
+            Err(0) => count256(|i| load256(a, i), keep, out),
+            Err(b) => count256(|i| _mm256_xor_si256(load256(a, i), cast([b; 8])), keep, out),
         }
     }
 
@@ -138,15 +171,15 @@ mod x86 {
             let counts = _mm256_and_si256(_mm256_permutevar8x32_epi32(packed, order), keep);
             *out = cast(counts);
             sums = _mm256_add_epi64(sums, _mm256_sad_epu8(counts, zero));
-            squares = _mm256_add_epi16(squares, _mm256_maddubs_epi16(counts, counts));
+            let squared = _mm256_maddubs_epi16(counts, counts);
+            squares = _mm256_add_epi32(squares, _mm256_madd_epi16(squared, _mm256_set1_epi16(1)));
         }
-        let squares = _mm256_madd_epi16(squares, _mm256_set1_epi16(1));
         let squares = _mm256_add_epi32(squares, _mm256_slli_epi64::<32>(squares));
         Sums(cast::<_, [u64; 4]>(_mm256_blend_epi32::<0xaa>(sums, squares)).iter().sum())
     }
 
-    // A 16-bit element gathers two squares of at most 32^2 for every 32 lanes.
-    const _: () = assert!(super::super::LANES / 32 * 2 * 32 * 32 <= i16::MAX as usize);
+    // A 16-bit element gathers two squares of at most 32^2 for every 64 lanes.
+    const _: () = assert!(super::super::LANES / 64 * 2 * 32 * 32 <= u16::MAX as usize);
 }
 
 #[cfg(test)]

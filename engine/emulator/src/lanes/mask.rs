@@ -5,8 +5,8 @@ use std::ops::{BitAnd, BitOr, Sub};
 
 use super::LANES;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mask(pub(super) [u64; LANES / 64]);
+#[derive(Clone, Copy, Debug, Default, Eq)]
+pub struct Mask(pub(crate) [u64; LANES / 64]);
 
 impl Mask {
     pub const NONE: Self = Self([0; LANES / 64]);
@@ -17,6 +17,17 @@ impl Mask {
             let bits = count.saturating_sub(64 * part).min(64);
             ((1u128 << bits) - 1) as u64
         }))
+    }
+
+    /// The lanes whose byte is 1; the others must be 0.
+    #[inline(never)]
+    pub(super) fn from_bits(bits: &[u8; LANES]) -> Self {
+        let mut bytes = [0; LANES / 8];
+        for (byte, &eight) in bytes.iter_mut().zip(bits.as_chunks().0) {
+            // The product has the low bit of each byte in its top byte.
+            *byte = (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+        }
+        Self(array::from_fn(|part| u64::from_le_bytes(bytes.as_chunks().0[part])))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,6 +68,14 @@ impl Mask {
                 *lane = if bits & (1 << bit) != 0 { inside } else { outside };
             }
         }
+    }
+}
+
+/// The derived comparison would call `memcmp`.
+impl PartialEq for Mask {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        (0..LANES / 64).fold(0, |differing, part| differing | (self.0[part] ^ other.0[part])) == 0
     }
 }
 

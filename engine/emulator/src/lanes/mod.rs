@@ -3,15 +3,18 @@
 mod distance;
 mod mask;
 mod simd;
+mod squares;
 mod word;
 
 pub use distance::{Counts, Sums};
 pub use mask::Mask;
 pub use simd::Simd;
+pub use squares::{MAX_WEIGHTED_SUM, Part};
 pub use word::{Row, Word};
 
-/// Traces per batch: enough to hide the interpreter, few enough for live values to stay in L1.
-pub const LANES: usize = 256;
+/// Traces per batch: enough to hide the interpreter, few enough for live values to stay in the
+/// cache. Twice as many gain an eighth with AVX-512, lose with AVX2, and double the memory.
+pub const LANES: usize = 512;
 
 /// Keeps vector loads within cache lines.
 #[derive(Clone, Copy, Debug, PartialEq)]

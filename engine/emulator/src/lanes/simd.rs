@@ -2,7 +2,7 @@
 
 use leakbench_cpu::Vectors;
 
-use super::{LANES, Mask, Row, Word};
+use super::{Aligned, LANES, Mask, Row, Word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simd(pub Vectors);
@@ -47,6 +47,11 @@ impl Simd {
         }
     }
 
+    #[inline(always)]
+    pub fn xor(self, a: &Word, b: &Word) -> Word {
+        self.map2(a, b, |a, b| a ^ b).xor_of(a, b)
+    }
+
     /// Fastest where `c` is the operand most often a scalar.
     #[inline(always)]
     pub fn map3(self, a: &Word, b: &Word, c: &Word, f: impl Fn(u32, u32, u32) -> u32) -> Word {
@@ -87,18 +92,17 @@ impl Simd {
             Ok(row) => row,
             Err(value) => return if test(value) { lanes } else { Mask::NONE },
         };
-        let mut found = Mask::NONE;
+        let mut passes = Aligned([0; LANES]);
         self.run(
-            &mut found,
+            &mut passes.0,
             #[inline(always)]
-            move |found: &mut Mask| {
-                for (index, chunk) in row.as_chunks::<32>().0.iter().enumerate() {
-                    let bits = (0..32).fold(0, |bits, i| bits | u32::from(test(chunk[i])) << i);
-                    found.0[index / 2] |= u64::from(bits) << (index % 2 * 32);
+            move |passes: &mut [u8; LANES]| {
+                for (lane, passes) in passes.iter_mut().enumerate() {
+                    *passes = u8::from(test(row[lane]));
                 }
             },
         );
-        found & lanes
+        Mask::from_bits(&passes.0) & lanes
     }
 
     /// Turns a row back into a scalar if `lanes` agree on it, as they do on a pointer that was
@@ -113,11 +117,15 @@ impl Simd {
     fn narrow_row(self, word: &mut Word, lanes: &Mask) {
         let Ok(row) = word.row() else { return };
         let value = row[lanes.lowest() % LANES];
-        let quick = lanes.iter().take(4).fold(0, |differing, lane| differing | (row[lane] ^ value));
+        let quick = if lanes.0[0] as u8 == u8::MAX {
+            row[..8].iter().fold(0, |differing, other| differing | (other ^ value))
+        } else {
+            lanes.iter().take(4).fold(0, |differing, lane| differing | (row[lane] ^ value))
+        };
         if quick == 0 && self.filter(word, *lanes, move |lane| lane != value).is_empty() {
-            let writer = word.writer;
+            let writer = word.writer();
             *word = Word::same(value);
-            word.writer = writer;
+            word.set_writer(writer);
         }
     }
 }

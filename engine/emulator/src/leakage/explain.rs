@@ -100,7 +100,7 @@ impl<'p> Observer<'p> for Explainer<'p> {
     }
 
     fn distance(&mut self, _: &Step, term: Term, old: &Word, new: &Word) {
-        self.explain(Some(term), old.writer);
+        self.explain(Some(term), old.writer());
         if self.is_disclosed(old) || self.is_disclosed(new) {
             self.disclosed.push((self.column, term));
         }

@@ -38,6 +38,15 @@ impl<'p> Folder<'p> {
     }
 
     #[inline(never)]
+    fn weigh(&mut self) -> (u64, u64) {
+        self.sampler.weigh(
+            &mut self.samples,
+            #[inline(always)]
+            |samples| first_powers(samples),
+        )
+    }
+
+    #[inline(never)]
     fn fold_higher_powers(&mut self) {
         let sums = self.sampler.weigh(
             &mut self.samples,
@@ -96,17 +105,10 @@ impl<'p> Observer<'p> for Folder<'p> {
 
     #[inline(always)]
     fn end(&mut self, step: &Step) {
-        let sums = match self.sampler.uniform() {
-            Some((sample, lanes)) => {
-                [sample, sample * sample].map(|x| u64::from(x) * u64::from(lanes))
-            }
-            None => self.sampler.weigh(
-                &mut self.samples,
-                #[inline(always)]
-                |samples| first_powers(samples),
-            ),
-        };
-        self.log.slots[self.slot..][..SAMPLE_SLOTS].copy_from_slice(&sums);
+        let (sum, squares) =
+            if self.sampler.has_shortcut { self.sampler.first_powers() } else { self.weigh() };
+        self.log.slots[self.slot + 1] = squares;
+        self.log.slots[self.slot] = sum;
         if self.higher_powers > 0 {
             self.fold_higher_powers();
         }
@@ -126,14 +128,14 @@ impl<'p> Observer<'p> for Folder<'p> {
 
 /// The sum (in two's complement) and the sum of squares.
 #[inline(always)]
-fn first_powers(samples: &Aligned<i16>) -> [u64; 2] {
+fn first_powers(samples: &Aligned<i16>) -> (u64, u64) {
     let wide = || samples.0.iter().map(|&sample| i32::from(sample));
     let squares = if all_below(samples, 2048) {
-        wide().map(|x| x * x).sum::<i32>() as u64
+        wide().map(|x| (x * x) as u32).sum::<u32>().into()
     } else {
         wide().map(|x| (x * x) as u64).sum()
     };
-    [i64::from(wide().sum::<i32>()) as u64, squares]
+    (i64::from(wide().sum::<i32>()) as u64, squares)
 }
 
 /// Whether all samples lie in `0..limit`, a power of two.
@@ -145,7 +147,7 @@ fn all_below(samples: &Aligned<i16>, limit: u16) -> bool {
 /// The sums of the third to sixth powers.
 #[inline(always)]
 fn higher_powers(samples: &Aligned<i16>) -> [i128; 4] {
-    const _: () = assert!(LANES <= 512, "512 sixth powers of nine bits fit 64 bits");
+    const _: () = assert!(LANES <= 1024, "1024 sixth powers of nine bits fit 64 bits");
     if !all_below(samples, 512) {
         return [3, 4, 5, 6].map(|k| samples.0.iter().map(|&x| i128::from(x).pow(k)).sum());
     }

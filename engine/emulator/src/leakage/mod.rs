@@ -3,6 +3,7 @@
 mod compare;
 mod explain;
 mod fold;
+mod merge;
 mod model;
 mod points;
 mod record;

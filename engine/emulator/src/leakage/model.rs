@@ -23,11 +23,18 @@ pub enum Term {
     Flags,
     Timing,
     DivideTiming,
+    LatchPair,
+    OldANewB,
+    OldBNewA,
+    Shifter,
+    ReadPort,
+    UnexecutedA,
+    UnexecutedB,
 }
 
 impl Term {
     /// Each term in order, with its name and the key that weighs it in a model file.
-    pub const ALL: [(Self, &str, &str); 17] = [
+    pub const ALL: [(Self, &str, &str); 24] = [
         (Self::Value, "value", "value"),
         (Self::SecondValue, "second value", "value"),
         (Self::Register, "register", "register"),
@@ -45,11 +52,18 @@ impl Term {
         (Self::Flags, "flags", "flags"),
         (Self::Timing, "branch or condition", "timing"),
         (Self::DivideTiming, "cycles of a division", "timing"),
+        (Self::LatchPair, "latch A against latch B", "latch_pair"),
+        (Self::OldANewB, "old latch A against new latch B", "latch_pair"),
+        (Self::OldBNewA, "old latch B against new latch A", "latch_pair"),
+        (Self::Shifter, "shifter", "shifter"),
+        (Self::ReadPort, "read port", "read_port"),
+        (Self::UnexecutedA, "latch A, not executed", "unexecuted"),
+        (Self::UnexecutedB, "latch B, not executed", "unexecuted"),
     ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Terms(u32);
+pub struct Terms(pub(super) u32);
 
 impl Terms {
     pub const NONE: Self = Self(0);
@@ -57,6 +71,12 @@ impl Terms {
     #[inline(always)]
     pub fn has(self, term: Term) -> bool {
         self.0 >> term as u32 & 1 != 0
+    }
+
+    /// Whether any is among those that only some chips show.
+    #[inline(always)]
+    pub fn has_chip_specific(self) -> bool {
+        self.0 >> Term::LatchPair as u32 != 0
     }
 
     #[inline(always)]
@@ -106,14 +126,26 @@ pub struct Model {
 }
 
 impl Model {
-    /// With these bounds a sample fits an `i16`: a step's terms have at most 320 bits together.
+    /// With these bounds a sample fits an `i16`: a step's terms have at most 512 bits together.
     pub const MAX_WEIGHT: u8 = 32;
     pub const MAX_NOISE: i16 = 16_000;
 
+    /// No sample is higher, before noise. Only the two bus terms and the memory's reach 64.
+    pub fn highest_sample(&self) -> u32 {
+        let doubled =
+            [Term::Bus, Term::BusDirection, Term::Memory].map(|term| self.weights[term as usize]);
+        self.weights.iter().chain(&doubled).map(|&weight| 32 * u32::from(weight)).sum()
+    }
+
     /// `weight` answers for a key of a model file. Timing is always tested, and never summed.
     pub fn new(weight: impl Fn(&str) -> Option<u8>, noise: Vec<i16>) -> Self {
-        let weights =
-            Term::ALL.map(|(_, _, key)| if key == "timing" { Some(0) } else { weight(key) });
+        // The terms that read the operand latches need them driven, and so tested.
+        let latches_read = weight("latch_pair").or(weight("unexecuted")).map(|_| 0);
+        let weights = Term::ALL.map(|(_, _, key)| match key {
+            "timing" => Some(0),
+            "operand" => weight(key).or(latches_read),
+            _ => weight(key),
+        });
         Self {
             terms: Term::ALL
                 .iter()

@@ -1,33 +1,46 @@
 //! Counts a step's terms in every lane, and weighs them into its sample.
 
 use super::{Model, Term, Visit};
-use crate::lanes::{Aligned, Counts, LANES, Mask, Simd, Sums, Word};
+use crate::lanes::{Aligned, Counts, LANES, MAX_WEIGHTED_SUM, Mask, Part, Simd, Sums, Word};
 use crate::random;
 
-/// Code that works on one value compares the same two words again and again: as successive
-/// results, as old and new content of a register, as successive operands. So the latest
-/// distances are remembered, and each is counted once.
-const REMEMBERED: usize = 16;
-/// More than `REMEMBERED` plus the terms of a step, so that no step overwrites counts that it uses.
-const RING: usize = 32;
+/// Code meets the same difference between two words again and again: as successive results, as
+/// old and new content of a register, as successive operands. So the latest distances are kept
+/// in a ring, and each is counted once.
+const RING: usize = 256;
+const INDEX: usize = 1024;
+/// A step has fewer terms than this.
+const PARTS: usize = 32;
+
+#[derive(Clone, Copy, Default)]
+struct Counted {
+    tag: u64,
+    /// How many distances had been counted before it; modulo `RING`, its place.
+    number: u64,
+}
 
 pub struct Sampler<'p> {
     simd: Simd,
     model: &'p Model,
     /// The lanes in the block, and those of them that execute the step.
     pub visiting: Mask,
+    visiting_count: u32,
     active: Mask,
     active_count: u32,
     keep: Counts,
-    keys: [u64; REMEMBERED],
-    /// Where in the ring each key's counts are.
-    places: [u8; REMEMBERED],
+    /// By the low bits of a difference's tag.
+    index: [Counted; INDEX],
     counts: Box<[Counts; RING]>,
     sums: [Sums; RING],
-    latest: usize,
-    /// The step so far: what is the same in all lanes, and (place, weight) of what is not.
+    counted: u64,
+    /// The step so far: what is the same in all lanes, and the parts that are not.
     constant: u32,
-    parts: Vec<(u8, u8)>,
+    parts: [Part; PARTS],
+    part_count: usize,
+    /// The sum over all lanes of the weighted parts.
+    parts_sum: u32,
+    /// Whether [`Self::first_powers`] serves this model. It assumes that only active lanes leak.
+    pub has_shortcut: bool,
     noise_keys: Box<[u64; LANES]>,
     noise_position: u64,
 }
@@ -38,23 +51,27 @@ impl<'p> Sampler<'p> {
             simd,
             model,
             visiting: Mask::NONE,
+            visiting_count: 0,
             active: Mask::NONE,
             active_count: 0,
             keep: Aligned([0; LANES]),
-            keys: [0; REMEMBERED],
-            places: [0; REMEMBERED],
+            index: [Counted::default(); INDEX],
             counts: Box::new([Aligned([0; LANES]); RING]),
             sums: [Sums(0); RING],
-            latest: 0,
+            counted: 0,
             constant: 0,
-            parts: Vec::new(),
+            parts: [Part::default(); PARTS],
+            part_count: 0,
+            parts_sum: 0,
+            has_shortcut: model.noise.is_empty()
+                && model.highest_sample() <= MAX_WEIGHTED_SUM
+                && !model.terms.has(Term::UnexecutedA),
             noise_keys: Box::new([0; LANES]),
             noise_position: 0,
         }
     }
 
     pub fn start(&mut self, seed: u64, traces: &[u64]) {
-        self.keys = [0; REMEMBERED];
         if !self.model.noise.is_empty() {
             for (key, &trace) in self.noise_keys.iter_mut().zip(traces) {
                 *key = random::key(seed, random::NOISE_STREAM, trace);
@@ -65,6 +82,7 @@ impl<'p> Sampler<'p> {
     pub fn enter(&mut self, visit: &Visit) {
         self.visiting = visit.lanes;
         self.restrict(visit.lanes);
+        self.visiting_count = self.active_count;
         if !self.model.noise.is_empty() {
             // Noise belongs to the point, so that it does not depend on the other lanes.
             self.noise_position =
@@ -81,7 +99,8 @@ impl<'p> Sampler<'p> {
 
     #[inline(never)]
     fn activate(&mut self, lanes: Mask) {
-        (self.active, self.active_count, self.keys) = (lanes, lanes.count(), [0; REMEMBERED]);
+        (self.active, self.active_count) = (lanes, lanes.count());
+        self.counted += RING as u64; // forgets what was counted in other lanes
         self.simd.run(
             &mut self.keep.0,
             #[inline(always)]
@@ -93,54 +112,61 @@ impl<'p> Sampler<'p> {
     #[inline(always)]
     pub fn distance(&mut self, term: Term, old: &Word, new: &Word) -> Sums {
         let weight = self.model.weights[term as usize];
-        match (old.scalar(), new.scalar()) {
-            (Some(old), Some(new)) => {
-                let distance = (old ^ new).count_ones();
-                self.constant += distance * u32::from(weight);
-                Sums::repeated(distance, self.active_count)
+        match old.difference(new) {
+            Ok(bits) => {
+                self.constant += bits.count_ones() * u32::from(weight);
+                Sums::repeated(bits.count_ones(), self.active_count)
             }
-            (None, _) => self.varying(old, new, weight),
-            _ => self.varying(new, old, weight),
+            Err(tag) => {
+                let known = self.index[tag as usize % INDEX];
+                // The rest of the step must not overwrite it.
+                let fresh = self.counted - known.number < (RING - PARTS) as u64;
+                let number = if known.tag == tag && fresh {
+                    known.number
+                } else {
+                    self.count(old, new, tag)
+                };
+                self.add_part(number as usize % RING, weight)
+            }
         }
     }
 
     #[inline(never)]
-    fn varying(&mut self, row: &Word, other: &Word, weight: u8) -> Sums {
-        if row.is(other) {
-            return Sums(0);
-        }
-        let key = row.pair_key(other);
-        let found = key.and_then(|key| self.keys.iter().position(|&known| known == key));
-        let place = match (found, row.row()) {
-            (Some(found), _) => usize::from(self.places[found]) % RING,
-            (None, Ok(row)) => {
-                let place = self.next_place(key.unwrap_or(0));
-                self.sums[place] =
-                    self.simd.distance(row, other.row(), &self.keep, &mut self.counts[place]);
-                place
-            }
-            (None, Err(_)) => unreachable!("the first word is a row"),
+    fn count(&mut self, a: &Word, b: &Word, tag: u64) -> u64 {
+        let (Ok(row), other) = (if a.row().is_ok() { (a.row(), b) } else { (b.row(), a) }) else {
+            unreachable!("one word is a row")
         };
-        self.parts.push((place as u8, weight));
-        self.sums[place]
+        self.counted += 1;
+        let place = self.counted as usize % RING;
+        self.index[tag as usize % INDEX] = Counted { tag, number: self.counted };
+        self.sums[place] =
+            self.simd.distance(row, other.row(), &self.keep, &mut self.counts[place]);
+        self.counted
     }
 
     #[inline(always)]
-    fn next_place(&mut self, key: u64) -> usize {
-        self.latest = (self.latest + 1) % RING;
-        self.keys[self.latest % REMEMBERED] = key;
-        self.places[self.latest % REMEMBERED] = self.latest as u8;
-        self.latest
+    fn add_part(&mut self, place: usize, weight: u8) -> Sums {
+        let sums = self.sums[place];
+        self.parts_sum += sums.0 as u32 * u32::from(weight);
+        // Terms with the same counts mostly follow each other, and then share a part.
+        let last = self.parts[self.part_count.wrapping_sub(1) % PARTS];
+        let joins = (self.part_count > 0) & (usize::from(last.place) == place);
+        self.part_count += usize::from(!joins);
+        self.parts[(self.part_count - 1) % PARTS] = Part {
+            place: place as u16,
+            weight: u16::from(weight) + last.weight * u16::from(joins),
+        };
+        sums
     }
 
     /// [`Self::distance`] for a term that is the sum of two.
     pub fn distances(&mut self, term: Term, pairs: [[&Word; 2]; 2]) -> Sums {
-        let (v, place) = (self.simd, self.next_place(0));
-        let [a, b] = pairs.map(|[old, new]| v.map2(old, new, |old, new| old ^ new));
+        self.counted += 1;
+        let (v, place) = (self.simd, self.counted as usize % RING);
+        let [a, b] = pairs.map(|[old, new]| v.xor(old, new));
         let total = v.map2(&a, &b, |a, b| a.count_ones() + b.count_ones());
         let keep = &self.keep;
-        self.parts.push((place as u8, self.model.weights[term as usize]));
-        v.run(
+        self.sums[place] = v.run(
             &mut self.counts[place],
             #[inline(always)]
             |counts| {
@@ -149,14 +175,28 @@ impl<'p> Sampler<'p> {
                 }
                 Sums::of(counts)
             },
-        )
+        );
+        self.add_part(place, self.model.weights[term as usize])
     }
 
-    /// The sample and the number of lanes that have it, if the others have zero.
+    /// The sum of the sample and of its square, without forming it. Needs `has_shortcut`.
     #[inline(always)]
-    pub fn uniform(&self) -> Option<(u32, u32)> {
-        (self.parts.is_empty() && self.model.noise.is_empty())
-            .then_some((self.constant, self.active_count))
+    pub fn first_powers(&mut self) -> (u64, u64) {
+        let squares = match self.part_count {
+            0 => 0,
+            1 => {
+                let Part { place, weight } = self.parts[0];
+                self.sums[usize::from(place) % RING].unpack()[1] * u64::from(weight).pow(2)
+            }
+            count => {
+                self.parts[count % PARTS] = Part { weight: 0, ..self.parts[0] };
+                let pairs = &self.parts.as_chunks().0[..count.div_ceil(2)];
+                self.simd.weighted_squares(&self.counts, pairs).into()
+            }
+        };
+        let [constant, lanes, sum] =
+            [self.constant, self.active_count, self.parts_sum].map(u64::from);
+        (sum + constant * lanes, squares + constant * (2 * sum + constant * lanes))
     }
 
     /// Writes the sample of each visiting lane, and zero for the others, then runs `then` on them.
@@ -170,11 +210,11 @@ impl<'p> Sampler<'p> {
                 for (sum, &keep) in sum.iter_mut().zip(&self.keep.0) {
                     *sum = self.constant as i16 & i16::from(keep as i8);
                 }
-                for &(place, weight) in &self.parts {
+                for &Part { place, weight } in &self.parts[..self.part_count] {
                     for (sum, &count) in
                         sum.iter_mut().zip(&self.counts[usize::from(place) % RING].0)
                     {
-                        *sum += i16::from(count) * i16::from(weight);
+                        *sum += i16::from(count) * weight as i16;
                     }
                 }
                 samples.0 = sum;
@@ -198,9 +238,11 @@ impl<'p> Sampler<'p> {
     /// Makes ready for the block's next step.
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.constant = 0;
-        self.parts.clear();
+        (self.constant, self.part_count, self.parts_sum) = (0, 0, 0);
         self.noise_position = self.noise_position.wrapping_add(1);
-        self.restrict(self.visiting);
+        // The active lanes are among the visiting ones.
+        if self.active_count != self.visiting_count {
+            self.activate(self.visiting);
+        }
     }
 }

@@ -38,12 +38,12 @@ pub(super) struct Reach {
 }
 
 #[derive(Default)]
-struct Class {
-    reach: Vec<Reach>,
-    slots: Vec<u64>,
-    higher: Vec<i128>,
+pub(super) struct Class {
+    pub reach: Vec<Reach>,
+    pub slots: Vec<u64>,
+    pub higher: Vec<i128>,
     /// What was moved out of a term's slot before its packed halves could overflow.
-    spilled: FxHashMap<usize, [u64; 2]>,
+    pub spilled: FxHashMap<usize, [u64; 2]>,
 }
 
 /// A term is at most 64, so 2^19 traces add about 2^31 at most to a half that is below 2^30.
@@ -51,7 +51,7 @@ const SPILL_INTERVAL: u64 = 1 << 19;
 
 pub struct Tally {
     pub points: Points,
-    classes: Vec<Class>,
+    pub(super) classes: Vec<Class>,
     max_order: usize,
     memory_limit: usize,
 }
@@ -93,9 +93,7 @@ impl Tally {
                 points.reach(log.previous_point, path, block.map(|block| &block.steps), count);
             (log.previous_point, path_start) = (number, path_end);
             if number >= class.reach.len() {
-                class.reach.resize(points.points.len(), Reach::default());
-                class.slots.resize(points.slots, 0);
-                class.higher.resize(points.steps * powers, 0);
+                class.grow(points, powers);
             }
             let point = &points.points[number];
             for (sum, new) in class.slots[point.first_slot..].iter_mut().zip(&slots[..count]) {
@@ -118,6 +116,10 @@ impl Tally {
         log.paths.clear();
         log.slots.clear();
         log.higher.clear();
+        self.check_size()
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Cause> {
         if self.bytes() > self.memory_limit {
             Err(Cause::MemoryLimit(self.memory_limit))
         } else {
@@ -158,19 +160,31 @@ impl Tally {
 }
 
 impl Class {
+    pub fn grow(&mut self, points: &Points, higher_powers: usize) {
+        self.reach.resize(points.points.len(), Reach::default());
+        self.slots.resize(points.slots, 0);
+        self.higher.resize(points.steps * higher_powers, 0);
+    }
+
+    /// Adds any sum and sum of squares to a term's slot.
+    pub fn add_to_term(&mut self, slot: usize, [sum, squares]: [u64; 2]) {
+        let [old_sum, old_squares] = Sums(std::mem::take(&mut self.slots[slot])).unpack();
+        let (sum, squares) = (sum + old_sum, squares + old_squares);
+        // The sum of squares is the larger half.
+        if squares >> 30 == 0 {
+            self.slots[slot] = squares << 32 | sum;
+        } else {
+            let spilled = self.spilled.entry(slot).or_default();
+            *spilled = [spilled[0] + sum, spilled[1] + squares];
+        }
+    }
+
     /// Empties the point's term slots that could overflow before the next spill.
     fn spill(&mut self, point: &Point) {
         let mut first = point.first_slot;
         for step in point.steps.iter() {
             first += SAMPLE_SLOTS;
-            for slot in first..first + step.terms.len() {
-                // The sum of squares is the larger half.
-                if self.slots[slot] >> 62 != 0 {
-                    let [sum, squares] = Sums(std::mem::take(&mut self.slots[slot])).unpack();
-                    let spilled = self.spilled.entry(slot).or_default();
-                    *spilled = [spilled[0] + sum, spilled[1] + squares];
-                }
-            }
+            (first..first + step.terms.len()).for_each(|slot| self.add_to_term(slot, [0; 2]));
             first += step.terms.len();
         }
     }

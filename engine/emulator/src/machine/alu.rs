@@ -33,7 +33,7 @@ pub fn compute(v: Simd, op: Op, step: &Step, b: &Word, cpu: &Cpu) -> Word {
         Op::Bic => v.map2(a, b, |a, b| a & !b),
         Op::Orr => v.map2(a, b, |a, b| a | b),
         Op::Orn => v.map2(a, b, |a, b| a | !b),
-        Op::Eor => v.map2(a, b, |a, b| a ^ b),
+        Op::Eor => v.xor(a, b),
         Op::Mov => b.clone(),
         Op::Mvn => v.map1(b, |b| !b),
         Op::Add => v.map2(a, b, u32::wrapping_add),

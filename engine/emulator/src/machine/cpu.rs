@@ -19,6 +19,8 @@ pub enum Hidden {
     LastLoad,
     LastStore,
     Address,
+    Shifter,
+    ReadPort,
     /// How many words the trace has drawn from its random stream.
     Draws,
     /// The cycle at which the RNG's next word is due, and its current word.
@@ -74,12 +76,12 @@ impl Cpu {
         let theirs_lead = 2 * lanes.count() > all.count();
         for (ours, theirs) in self.words.iter_mut().zip(&other.words) {
             // A word has one writer: the one that most lanes saw.
-            let writer = if theirs_lead { theirs.writer } else { ours.writer };
+            let writer = if theirs_lead { theirs.writer() } else { ours.writer() };
             if !ours.is(theirs) {
                 *ours = v.select(&selector, theirs, ours);
                 v.narrow(ours, &all);
             }
-            ours.writer = writer;
+            ours.set_writer(writer);
         }
     }
 

@@ -18,20 +18,22 @@ pub struct Executor<'a, 'p, O> {
 impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
     /// Returns the lanes that executed the last step, or the failed step's address.
     pub fn run(&mut self, steps: &[Step]) -> Result<Mask, (Trap, u32)> {
-        let mut passed = self.lanes;
+        let mut passed = Mask::NONE;
         for step in steps {
             self.observer.begin(step);
-            let outcome = match step.condition {
-                Condition::Always => self.execute(step).map(|()| self.lanes),
-                _ => self.execute_if(step),
-            };
-            passed = outcome.map_err(|trap| (trap, step.address))?;
+            if step.condition != Condition::Always {
+                passed = self.execute_if(step).map_err(|trap| (trap, step.address))?;
+            } else if let Err(trap) = self.execute(step) {
+                return Err((trap, step.address));
+            }
             self.observer.end(step);
         }
-        Ok(passed)
+        let conditional = steps.last().is_some_and(|step| step.condition != Condition::Always);
+        Ok(if conditional { passed } else { self.lanes })
     }
 
-    /// A step whose condition fails still takes its place in the trace, with every term zero.
+    /// A step whose condition fails still takes its place in the trace, with no term of its own.
+    #[inline(never)]
     fn execute_if(&mut self, step: &Step) -> Result<Mask, Trap> {
         let (v, all) = (self.machine.simd, self.lanes);
         let passing = match step.condition {
@@ -45,6 +47,9 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
         };
         if step.terms.has(Term::Timing) {
             self.observer.condition(step, passing.count());
+        }
+        if step.terms.has_chip_specific() && !step.writes_pc() {
+            self.unexecuted(step, all - passing);
         }
         let skip = |cpu: &mut Cpu| cpu.cycles = cpu.cycles.wrapping_add(u32::from(step.part == 0));
         // A plain branch does the same here whether it is taken or not.
@@ -68,6 +73,9 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
     fn execute(&mut self, step: &Step) -> Result<(), Trap> {
         self.cpu.cycles = self.cpu.cycles.wrapping_add(step.cycles.into());
         self.cpu[Reg::PC] = Word::same(step.address.wrapping_add(4));
+        if step.terms.has_chip_specific() {
+            self.chip_specific(step);
+        }
         self.drive_from(step, Term::OperandA, Hidden::OperandA, step.a);
         self.drive_from(step, Term::OperandB, Hidden::OperandB, step.b);
         self.drive_from(step, Term::OperandC, Hidden::OperandC, step.c);

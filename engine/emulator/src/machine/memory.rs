@@ -1,13 +1,13 @@
 //! RAM and flash for all lanes. Each aligned word of RAM is one [`Word`].
 
-use crate::fault::{Cause, Trap};
-use crate::lanes::{Mask, Row, Simd, Word};
+use crate::fault::Cause;
+use crate::lanes::{Mask, Simd, Word};
 use crate::program::Image;
 
 pub struct Memory<'p> {
-    image: &'p Image,
+    pub(super) image: &'p Image,
     /// By region; empty for one that is read-only.
-    cells: Vec<Vec<Word>>,
+    pub(super) cells: Vec<Vec<Word>>,
     /// The (region, index) of each cell that differs from the image.
     dirty: Vec<(usize, usize)>,
 }
@@ -44,7 +44,7 @@ impl<'p> Memory<'p> {
     pub fn cell(&mut self, address: u32) -> Result<&mut Word, Cause> {
         let (region, index) = self.image.locate(address).ok_or(Cause::UnmappedWrite(address))?;
         let cell = self.cells[region].get_mut(index).ok_or(Cause::ReadOnly(address))?;
-        if cell.writer == 0 {
+        if cell.writer() == 0 {
             self.dirty.push((region, index));
         }
         Ok(cell)
@@ -57,57 +57,6 @@ impl<'p> Memory<'p> {
         self.read(address).and_then(|word| word.scalar()) == original
     }
 
-    /// The aligned word at each lane's own address. Its writer is that of the lowest lane's cell.
-    pub fn gather(&self, v: Simd, addresses: &Row, lanes: Mask) -> Result<Word, Trap> {
-        let first = lanes.lowest();
-        let unmapped = |lane: usize| Trap { cause: Cause::UnmappedRead(addresses[lane]), lane };
-        let (number, first_index) =
-            self.image.locate(addresses[first]).ok_or_else(|| unmapped(first))?;
-        let (region, cells) = (&self.image.regions[number], &self.cells[number][..]);
-        // A table lies in one region, so look there first and mend the lanes that strayed.
-        let (start, last) = (region.start, region.words.len() - 1);
-        let index = move |lane: usize| (addresses[lane].wrapping_sub(start) as usize / 4).min(last);
-        let mut word = if region.writable {
-            v.generate(|lane| cells[index(lane)].lane(lane))
-        } else {
-            v.generate(|lane| region.words[index(lane)])
-        };
-        let offsets = v.generate(move |lane| addresses[lane].wrapping_sub(start) / 4);
-        for lane in v.filter(&offsets, lanes, move |offset| offset > last as u32).iter() {
-            word.set_lane(
-                lane,
-                self.read(addresses[lane]).ok_or_else(|| unmapped(lane))?.lane(lane),
-            );
-        }
-        word.writer = cells.get(first_index).map_or(0, |cell| cell.writer);
-        Ok(word)
-    }
-
-    /// [`Self::gather`] on behalf of a store.
-    pub fn gather_for_write(&self, v: Simd, addresses: &Row, lanes: Mask) -> Result<Word, Trap> {
-        self.gather(v, addresses, lanes).map_err(|Trap { lane, .. }| Trap {
-            cause: Cause::UnmappedWrite(addresses[lane]),
-            lane,
-        })
-    }
-
-    /// Writes each lane's word at its own address, and returns what was there.
-    pub fn scatter(
-        &mut self,
-        v: Simd,
-        addresses: &Row,
-        word: &Word,
-        lanes: Mask,
-    ) -> Result<Word, Trap> {
-        let old = self.gather_for_write(v, addresses, lanes)?;
-        for lane in lanes.iter() {
-            let cell = self.cell(addresses[lane]).map_err(|cause| Trap { cause, lane })?;
-            cell.set_lane(lane, word.lane(lane));
-            cell.writer = word.writer;
-        }
-        Ok(old)
-    }
-
     /// Writes each lane's row of `length` bytes. A single row serves all lanes.
     pub fn put(&mut self, v: Simd, address: u32, length: usize, rows: &[u8]) -> Result<(), Cause> {
         for (address, offset, count) in pieces(address, length) {
@@ -118,7 +67,7 @@ impl<'p> Memory<'p> {
                 let kept = !(((1 << (8 * count)) - 1) << shift);
                 word = v.map2(cell, &word, move |old, new| old & kept | new << shift);
             }
-            word.writer = HOST;
+            word.set_writer(HOST);
             *cell = word;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! One thread's emulator: runs batches of up to [`LANES`] traces.
 
 mod alu;
+mod chip_specific;
 mod cpu;
 mod dsp;
 mod execute;
@@ -9,6 +10,7 @@ pub(crate) mod group;
 mod memory;
 mod schedule;
 mod sources;
+mod tables;
 mod transfer;
 
 use std::collections::BTreeSet;
@@ -113,7 +115,6 @@ impl<'p> Machine<'p> {
         self.masks_off = job.masks_off;
         for (number, traces) in job.traces.chunks(LANES).enumerate() {
             self.memory.restore();
-            Word::restart_serials();
             self.lanes = Mask::first(traces.len());
             for (lane, &trace) in traces.iter().enumerate() {
                 self.traces[lane] = trace;
@@ -222,9 +223,9 @@ impl<'p> Machine<'p> {
     #[inline(always)]
     fn replace(&mut self, address: &Word, word: Word, lanes: Mask) -> Result<Word, Trap> {
         let v = self.simd;
-        let address = match address.row() {
-            Err(address) => address,
-            Ok(addresses) => return self.memory.scatter(v, addresses, &word, lanes),
+        let Some(address) = address.scalar() else {
+            let old = self.memory.gather_for_write(v, address, lanes)?;
+            return self.memory.scatter(v, address, &word, lanes).map(|()| old);
         };
         match self.memory.cell(address) {
             Ok(cell) if lanes == self.lanes => Ok(std::mem::replace(cell, word)),
@@ -234,7 +235,7 @@ impl<'p> Machine<'p> {
                 } else {
                     v.select(&v.selector(lanes), &word, cell)
                 };
-                blend.writer = word.writer;
+                blend.set_writer(word.writer());
                 Ok(std::mem::replace(cell, blend))
             }
             Err(Cause::UnmappedWrite(_)) if self.program.image.device(address).is_some() => {

@@ -25,8 +25,17 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
                 self.move_word(step, Hidden::LastLoad, &first);
                 alu::extract(v, &first, signed, address as u8 % 4 * 8, bits, &Word::ZERO)
             }
-            (spill, _) => {
-                let second = spill.map_or_else(|| Ok(first.clone()), |last| self.read(&last))?;
+            (None, None) => {
+                self.move_word(step, Hidden::LastLoad, &first);
+                let (right, kept) =
+                    (32 - u32::from(bits), if signed { u32::MAX } else { (1 << bits) - 1 });
+                v.map2(&first, &address, move |word, address| {
+                    ((word >> (address % 4 * 8) << (right % 32)) as i32 >> (right % 32)) as u32
+                        & kept
+                })
+            }
+            (Some(last), _) => {
+                let second = self.read(&last)?;
                 self.move_words(step, Hidden::LastLoad, &first, &second);
                 let low = v.map3(&first, &second, &address, |first, second, address| {
                     first >> (address % 4 * 8) | second.unbounded_shl(32 - address % 4 * 8)
@@ -111,11 +120,15 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
         let (v, memory) = (self.machine.simd, &self.machine.memory);
         let mut old = match at.row() {
             Err(address) => memory.read(address).unwrap_or_default(),
-            Ok(addresses) => memory.gather_for_write(v, addresses, self.lanes)?,
+            Ok(_) => memory.gather_for_write(v, at, self.lanes)?,
         };
         v.narrow(&mut old, &self.lanes);
         let new = v.map3(&old, data, field, |old, data, field| old & !field | data);
-        self.machine.replace(at, new.clone().written_by(step.address), self.lanes)?;
+        let written = new.clone().written_by(step.address);
+        match at.row() {
+            Err(_) => drop(self.machine.replace(at, written, self.lanes)?),
+            Ok(_) => self.machine.memory.scatter(v, at, &written, self.lanes)?,
+        }
         Ok((old, new))
     }
 
@@ -183,7 +196,7 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
     fn read(&mut self, address: &Word) -> Result<Word, Trap> {
         let v = self.machine.simd;
         let mut word = match address.row() {
-            Ok(addresses) => self.machine.memory.gather(v, addresses, self.lanes)?,
+            Ok(_) => self.machine.memory.gather(v, address, self.lanes)?,
             Err(address) => match self.machine.memory.read(address) {
                 Some(word) => word,
                 None => self.machine.read_device(self.cpu, self.lanes, address)?,

@@ -158,6 +158,20 @@ impl Explorer<'_> {
         Some(Instruction { steps, next, targets: self.targets(&last), ends_block })
     }
 
+    fn unexecuted(&self, step: &Step) -> [Reg; 2] {
+        let halfword = |address| self.program.image.fetch(address, 2).unwrap_or(0) as u16;
+        let sources = if step.writes_pc() {
+            let next = step.next_address();
+            decode(halfword(next), halfword(next.wrapping_add(2)), next, 0)
+                .first()
+                .map(Step::latched)
+        } else {
+            (step.condition != Condition::Always).then(|| step.latched())
+        };
+        // The PC is public, and has another value there.
+        sources.unwrap_or([Reg::NONE; 2]).map(|reg| if reg == Reg::PC { Reg::NONE } else { reg })
+    }
+
     fn targets(&self, step: &Step) -> Vec<u32> {
         match step.action {
             Action::Branch(target) if !is_call(step) => vec![target],
@@ -224,11 +238,8 @@ impl Explorer<'_> {
             instructions += 1;
             for step in &instruction.steps {
                 let cycles = cycles::estimate(step, steps.last());
-                steps.push(Step {
-                    cycles,
-                    terms: step.possible_terms() & rules.model.terms,
-                    ..*step
-                });
+                let step = Step { cycles, unexecuted: self.unexecuted(step), ..*step };
+                steps.push(Step { terms: step.possible_terms() & rules.model.terms, ..step });
             }
             match instruction.next {
                 Some(following) if !leaders.contains(&following) => place = following,
