@@ -18,6 +18,10 @@ ADVICE = {
     "address": "Addresses show the secret: mask the index, or access a public address between.",
     "flags": "Shares follow each other in the flags: use forms without s, or reset between.",
     "timing": "A branch, condition or division depends on the secret: make it constant-time.",
+    "latch_pair": "Shares meet across the two operand latches: read public registers between.",
+    "shifter": "Shares follow each other through the shifter: shift a public value between.",
+    "read_port": "Shares are overwritten one after the other: write a public register between.",
+    "unexecuted": "A skipped instruction still reads a share: pad it, or clear the latches first.",
     COMBINED: "Only a step's terms together show it: handle the shares in separate instructions.",
 }
 

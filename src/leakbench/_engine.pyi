@@ -1,5 +1,6 @@
 """The Rust engine. Code addresses have no Thumb bit, and a term is a position in `TERMS`."""
 
+import builtins
 from collections.abc import Sequence
 from typing import Any, Final, final
 
@@ -41,6 +42,9 @@ class Tally:
 
     def __init__(self, classes: int, max_order: int, memory_limit: int) -> None: ...
     def bytes(self) -> int: ...
+    def to_bytes(self) -> builtins.bytes: ...
+    def merge(self, sums: builtins.bytes) -> None:
+        """Add another tally's `to_bytes`. The result is that of folding the same jobs here."""
     def addresses(self) -> NDArray[np.uint32]: ...
     def comparisons(self, test: Any) -> int: ...
     def evaluate(

@@ -5,6 +5,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
+from leakbench import _engine
 from tests.engine import model, operands
 from tests.engine.bench import CORTEX_M4, PATHS, assemble, load, make_job, record
 from tests.engine.encodings import ARITHMETIC, FAMILIES, FLOAT, fits_it_block, it_instruction
@@ -63,7 +64,7 @@ def test_lanes_that_part_and_meet(name):
 
 
 def test_every_lane_of_full_batches():
-    registers = operands.uniform(np.random.default_rng(2), (300, 4))
+    registers = operands.uniform(np.random.default_rng(2), (_engine.LANES + 44, 4))
     check(assemble(PARTING["it blocks"]), make_job(registers), [CORTEX_M4])
 
 
@@ -84,3 +85,18 @@ def test_samples_worked_out_by_hand():
     }
     for key, samples in expected.items():
         assert record(load(code, weights={key: 1}), job)[1].tolist() == [samples], key
+
+
+@pytest.mark.parametrize("indices", [1, 2, 3, 40, 700])
+@pytest.mark.parametrize("suffix", ["", "h", "b"])
+def test_tables_that_lanes_fill_and_read_at_their_own_index(indices, suffix):
+    rng = np.random.default_rng(indices)
+    registers = operands.uniform(rng, (48, 4))
+    size = {"": 4, "h": 2, "b": 1}[suffix]
+    registers[:, :2] = size * rng.choice(rng.permutation(2 * indices)[:indices], (48, 2))
+    source = f"""
+        ldr r4, =RAM; movs r5, #77; str r5, [r4, #4]; str{suffix} r2, [r4, r0]
+        lsls r5, r3, #31; it mi; str{suffix}mi r3, [r4, r1]
+        ldr{suffix} r5, [r4, r1]; ldrsb r6, [r4, r0]; bx lr
+    """
+    check(assemble(source), make_job(registers), [CORTEX_M4])
