@@ -18,11 +18,13 @@ from tests.engine.bench import (
     record,
 )
 
+TRACES = _engine.LANES + 44  # a full batch and a short one
+
 
 def test_registers_start_distinct_and_the_same_in_every_trace():
-    rows = np.zeros((300, 52), "<u4")
+    rows = np.zeros((TRACES, 52), "<u4")
     outputs = [Transfer(True, 0, rows.view(np.uint8))]
-    job = Job(seed=7, traces=np.arange(300, dtype=np.uint64), stack_arguments=8, outputs=outputs)
+    job = Job(seed=7, traces=np.arange(TRACES, dtype=np.uint64), stack_arguments=8, outputs=outputs)
     load(assemble("bx lr")).run(job)
     assert (rows == rows[0]).all()
     assert len(set(rows[0, :48])) == 48
@@ -32,12 +34,12 @@ def test_registers_start_distinct_and_the_same_in_every_trace():
 
 def test_float_registers_and_flags_go_in_and_out():
     rng = np.random.default_rng(1)
-    before = operands.uniform(rng, (300, 34))
+    before = operands.uniform(rng, (TRACES, 34))
     before[:, 32:] &= np.array([0xF000_0000, 0xF_0000], np.uint32)
     after = np.zeros_like(before)
     core, _ = call(
         load(assemble("vmov r0, s31; mrs r1, apsr; bx lr")),
-        np.zeros((300, 1)),
+        np.zeros((TRACES, 1)),
         inputs=[Transfer(True, 16, as_bytes(before))],
         outputs=[Transfer(True, 16, after.view(np.uint8))],
     )
@@ -46,15 +48,15 @@ def test_float_registers_and_flags_go_in_and_out():
     assert np.array_equal(core[:, 1], before[:, 32] | before[:, 33])
 
 
-@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("rows", [1, TRACES])
 def test_buffers_at_any_alignment_leave_their_neighbours(rows):
     rng, program = np.random.default_rng(2), load(assemble("bx lr"))
     for start, length in np.ndindex(4, 10):
-        expected = rng.integers(0, 256, (300, 20), dtype=np.uint8)
+        expected = rng.integers(0, 256, (TRACES, 20), dtype=np.uint8)
         data = rng.integers(0, 256, (rows, length + 1), dtype=np.uint8)
-        found = np.zeros((300, 18), np.uint8)
+        found = np.zeros((TRACES, 18), np.uint8)
         inputs = [Transfer(False, RAM, expected), Transfer(False, RAM + 4 + start, data)]
-        call(program, np.zeros((300, 1)), [Transfer(False, RAM + 1, found)], inputs=inputs)
+        call(program, np.zeros((TRACES, 1)), [Transfer(False, RAM + 1, found)], inputs=inputs)
         expected[:, 4 + start : 5 + start + length] = data
         assert np.array_equal(found, expected[:, 1:19])
 

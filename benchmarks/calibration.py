@@ -1,0 +1,72 @@
+"""How often random-vs-random runs raise an alarm, which should be at most alpha.
+
+Each run has its own seed, and each order is judged as if it were the only one tested.
+"""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from leakbench.analysis.ttest import analyse
+from leakbench.campaigns import find
+from leakbench.capture.acquisition import Acquisition
+from leakbench.capture.bench import Bench
+from leakbench.capture.campaign import Campaign
+from leakbench.capture.stimuli import Stimuli
+from leakbench.capture.workers import Workers
+
+ORDERS = (1, 2, 3)
+CAMPAIGNS = (
+    str(Path(__file__).with_name("rejection.toml")),
+    "gadgets/random-mod-q",
+    "gadgets/secand",
+    "twins/one-bit-fixed",
+)
+
+
+def alarms(bench: Bench, workers: Workers, traces: int, alpha: float) -> list[bool]:
+    """Whether each order found anything."""
+    with closing(Acquisition(bench, workers, traces, max(ORDERS), random_vs_random=True)) as run:
+        run.run()
+    analyses = (
+        analyse(
+            run.tally,
+            fixed_values=1,
+            traces=traces,
+            orders=[order],
+            alpha=alpha,
+            scalib=False,
+            public=[],
+        )
+        for order in ORDERS
+    )
+    return [bool(analysis.outcomes[0].peaks) for analysis in analyses]
+
+
+def reseeded(bench: Bench, seed: int) -> Bench:
+    campaign = Campaign.load(bench.campaign.name, bench.campaign.path, {"seed": seed})
+    return replace(bench, campaign=campaign, stimuli=Stimuli(campaign, bench.buffers))
+
+
+@click.command(help=__doc__)
+@click.argument("campaigns", nargs=-1)
+@click.option("--runs", default=2000, show_default=True)
+@click.option("--traces", "sizes", default=[400, 2000], multiple=True, show_default=True)
+@click.option("--alpha", default=0.05, show_default=True)
+def main(campaigns: tuple[str, ...], runs: int, sizes: tuple[int, ...], alpha: float) -> None:
+    click.echo(f"{'':<24}{'traces':>8}" + "".join(f"{f'order {n}':>10}" for n in ORDERS))
+    with Workers(1) as workers:
+        for wanted in campaigns or CAMPAIGNS:
+            bench = Bench.of(Campaign.load(*find(wanted).popitem()))
+            for traces in sizes:
+                found = [
+                    alarms(reseeded(bench, seed), workers, traces, alpha) for seed in range(runs)
+                ]
+                rates = "".join(f"{sum(order) / runs:>10.2%}" for order in zip(*found, strict=True))
+                click.echo(f"{bench.campaign.name:<24}{traces:>8}{rates}")
+
+
+if __name__ == "__main__":
+    main()
