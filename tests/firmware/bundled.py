@@ -3,6 +3,7 @@
 import shutil
 import tomllib
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from leakbench.campaigns import StrPath, bundled_files, find
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.tables import Tables
+from leakbench.capture.toolchain import Toolchain
 from leakbench.capture.workers import Workers
 from leakbench.evaluation import Evaluation
 from leakbench.report import Report
@@ -27,6 +29,18 @@ def family(prefix: str) -> list[str]:
     return [name for name in bundled_files() if name.startswith(prefix)]
 
 
+_compile, _objects = Toolchain.compile, {}
+
+
+def _compile_once(tools, source, output, flags=()):
+    """The campaigns share most of their sources, and starting a compiler is slow."""
+    key = (tools.compiler, source, *flags)
+    if key not in _objects:
+        _objects[key] = _compile(tools, source, output, flags).read_bytes()
+    output.write_bytes(_objects[key])
+    return output
+
+
 def _merged(table: dict, changes: dict) -> dict:
     result = dict(table)
     for key, change in changes.items():
@@ -42,7 +56,8 @@ def build(
     content = _merged(tomllib.loads(path.read_text()), changes or {})
     content = _merged(content, {"firmware": {"compiler": compiler}, "test": test})
     campaign = Campaign(name, path, Tables.model_validate(content))
-    return Bench.of(campaign, every_file=WARNINGS_AS_ERRORS)
+    with mock.patch.object(Toolchain, "compile", _compile_once):
+        return Bench.of(campaign, every_file=WARNINGS_AS_ERRORS)
 
 
 def evaluate(bench: Bench, masks_off: bool = False) -> Report:

@@ -15,7 +15,7 @@ from leakbench.configs.mlkem import reference
 from tests.firmware.bundled import both_compilers, build
 from tests.firmware.cases import assert_gives, output_shares
 
-DATA = Path(os.environ.get("LEAKBENCH_DATA") or Path(__file__).parents[3] / "shared" / "data")
+KAT = Path(os.environ.get("LEAKBENCH_KAT", Path(__file__).parents[3] / "shared/data/kat"))
 CAMPAIGNS = {512: "mlkem/decaps-512", 768: "mlkem/decaps", 1024: "mlkem/decaps-1024"}
 every_size = pytest.mark.parametrize("size", CAMPAIGNS)
 
@@ -47,8 +47,8 @@ def assert_decapsulates(bench, cases):
 
 
 def known_answers(name):
-    if not (path := DATA / "kat" / name).is_file():
-        pytest.skip(f"no kat/{name}; set LEAKBENCH_DATA to the folder that holds it")
+    if not (path := KAT / name).is_file():
+        pytest.skip(f"LEAKBENCH_KAT names no folder with {name}")
     return path.read_text()
 
 
