@@ -114,10 +114,10 @@ impl Products {
     pub fn pairs(&self, classes: [&[f64]; 2], counts: [f64; 2], i: usize, t: &mut [f64]) {
         for j in i + 1..=self.last(i) {
             let estimates = [0, 1].map(|class| {
-                let sums = self.pair(classes[class], counts[class], i, j);
-                let raw = sums.map(|row| row.map(|sum| sum / counts[class]));
-                let rows = raw.map(|row| centred(row, raw[0][1]));
-                let [mean, square] = [1, 2].map(|b| centred(rows.map(|row| row[b]), raw[1][0])[b]);
+                let raw = self.pair(classes[class], counts[class], i, j);
+                let [w, wx, wxx] = raw.map(|row| centred(row, raw[0][1]));
+                let moment = |b: usize| centred([w[b], wx[b], wxx[b]], raw[1][0])[b];
+                let (mean, square) = (moment(1), moment(2));
                 (mean, floored(square - mean * mean, raw[2][2]))
             });
             t[j - i] = compare(estimates, counts);
@@ -180,7 +180,8 @@ impl Products {
         sums[self.singles() + tile * TILE + (2 * factor + power - 1) * BLOCK + k % BLOCK]
     }
 
-    /// `[a][b]` is the sum of x^a y^b for the samples i < j.
+    /// `[a][b]` is the mean of x^a y^b for the samples i < j.
+    #[inline(always)]
     fn pair(&self, sums: &[f64], count: f64, i: usize, j: usize) -> [[f64; 3]; 3] {
         let single = |k: usize, power: usize| sums[(k / BLOCK * 2 + power - 1) * BLOCK + k % BLOCK];
         let tile = self.pair_tiles[i / 2] + j / BLOCK - (i / 2 * 2 + 1) / BLOCK;
@@ -188,18 +189,22 @@ impl Products {
             let both = |b: usize| self.entry(sums, tile, i % 2 * 2 + a - 1, j, b);
             [single(i, a), both(1), both(2)]
         };
-        [[count, single(j, 1), single(j, 2)], row(1), row(2)]
+        let mut means = [[count, single(j, 1), single(j, 2)], row(1), row(2)];
+        means.as_flattened_mut().iter_mut().for_each(|sum| *sum /= count);
+        means
     }
 
     fn triple(&self, sums: &[f64], tile: usize, [i, j, k]: [usize; 3], count: f64) -> Moments {
-        let [xy, xz, yz] = [(i, j), (i, k), (j, k)].map(|(i, j)| self.pair(sums, count, i, j));
-        let sum = |a: usize, b: usize, c: usize| match (a, b, c) {
-            (0, _, _) => yz[b][c],
-            (_, 0, _) => xz[a][c],
-            (_, _, 0) => xy[a][b],
-            _ => self.entry(sums, tile, 2 * (a - 1) + b - 1, k, c),
-        };
-        [0, 1, 2].map(|a| [0, 1, 2].map(|b| [0, 1, 2].map(|c| sum(a, b, c) / count)))
+        let (xy, xz) = (self.pair(sums, count, i, j), self.pair(sums, count, i, k));
+        let mut moments = [self.pair(sums, count, j, k); 3];
+        for a in 1..3 {
+            moments[a][0] = xz[a];
+            for b in 1..3 {
+                let all = |c| self.entry(sums, tile, 2 * (a - 1) + b - 1, k, c) / count;
+                moments[a][b] = [xy[a][b], all(1), all(2)];
+            }
+        }
+        moments
     }
 }
 
@@ -282,8 +287,12 @@ fn triple_estimate(raw: Moments, variance: Variance) -> (f64, f64) {
     let mut m = raw;
     for mean in [raw[0][0][1], raw[0][1][0], raw[1][0][0]] {
         // Centre the last axis, and make it the first.
-        let done = m.map(|plane| plane.map(|line| centred(line, mean)));
-        m = [0, 1, 2].map(|c| done.map(|plane| plane.map(|line| line[c])));
+        let before = m;
+        for (number, &line) in before.as_flattened().iter().enumerate() {
+            for (plane, moment) in m.iter_mut().zip(centred(line, mean)) {
+                plane[number / 3][number % 3] = moment;
+            }
+        }
     }
     let mut spread = m[2][2][2] - m[1][1][1] * m[1][1][1];
     if variance == Variance::Welch {
