@@ -20,7 +20,7 @@ $(UV):
 
 $(STAMP): $(UV) pyproject.toml $(ENGINE)
 	$(UV) pip install --quiet --python $(BIN)/python --reinstall-package leakbench \
-		--editable . --group dev
+		--compile-bytecode --editable '.[cluster,lascar,scared]' --group dev
 	rm -f .venv/installed-*
 	touch $@
 
@@ -50,6 +50,9 @@ format: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(UV) pip install --quiet --python $(BIN)/python --group bench
+	$(BIN)/python benchmarks/statistics_speed.py
+	$(BIN)/python benchmarks/stored_speed.py
 
 clean:
 	rm -rf .venv build engine/target results *.egg-info src/leakbench/*.so

@@ -8,6 +8,8 @@ from leakbench.analysis.ttest import Outcome, Peak
 from leakbench.location import Location
 
 COMBINED = "combined"
+# Stored traces have no terms to name an effect by.
+SAMPLE, MISSING, DISTRIBUTION = "sample", "missing", "distribution"
 ADVICE = {
     "value": "A secret is computed or moved unmasked: keep its shares apart, or refresh one first.",
     "register": "One share overwrites another in a register: write a public value to it between.",
@@ -23,7 +25,20 @@ ADVICE = {
     "read_port": "Shares are overwritten one after the other: write a public register between.",
     "unexecuted": "A skipped instruction still reads a share: pad it, or clear the latches first.",
     COMBINED: "Only a step's terms together show it: handle the shares in separate instructions.",
+    SAMPLE: "The classes differ here; a campaign on the emulator can name the effect.",
+    MISSING: "Whether a trace has this sample depends on its class: look at NaNs and timing.",
+    DISTRIBUTION: "The classes differ at some order, which may be one that the masking permits.",
 }
+MAX_FINDINGS_OF_A_MAP = 200
+MULTIVARIATE_ADVICE = "These samples together show the secret: to resist that takes another share."
+
+
+@dataclass(frozen=True)
+class Point:
+    """One sample of a pair or triple."""
+
+    index: int
+    location: Location | None
 
 
 @dataclass(frozen=True)
@@ -34,19 +49,26 @@ class Finding:
     term: str | None
     """Which part of the effect is strongest, such as "latch A"."""
     order: int
-    location: Location
+    location: Location | None
+    """`None` only for stored traces without a map from samples to instructions."""
     partner: Location | None
-    """The last writer of the register, cell or latch that the instruction met."""
+    """The last writer of the register, cell or latch that it met, or the first of `combines`."""
     callers: tuple[Location, ...]
     """Innermost first."""
     max_abs_t: float
     max_index: int
     samples: int
     """How many of its executions exceeded the threshold."""
+    combines: tuple[Point, ...] = ()
+    """The strongest pair or triple, if the test was on those. `location` is its last."""
+
+    @property
+    def variate(self) -> int:
+        return len(self.combines) or 1
 
     @property
     def advice(self) -> str:
-        return ADVICE[self.effect]
+        return MULTIVARIATE_ADVICE if self.combines else ADVICE[self.effect]
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,14 @@ class Histograms:
         return statistic, degrees
 
 
+def with_gaps(traces: Traces, present: NDArray[np.bool_] | None = None) -> Traces:
+    """A copy as floats that hold the same values, with NaN where a sample is not `present`."""
+    floats = traces.astype(np.result_type(traces.dtype, np.float32))
+    if present is not None:
+        np.copyto(floats, np.nan, where=~present)
+    return floats
+
+
 def _for_kernel(traces: Traces) -> Traces:
     native = traces.dtype.newbyteorder("=")
     traces = np.require(traces, native if native in _KERNEL_TYPES else np.float64, "A")

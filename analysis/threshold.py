@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 CLASSIC = 4.5
+DEFAULT_ALPHA = 1e-5
+MIN_CLASS_FOR_A_PASS = 100
 NORMAL_95 = 1.645
 
 
@@ -20,6 +22,6 @@ def ding(alpha: float, comparisons: int, degrees_of_freedom: ArrayLike) -> NDArr
     return np.asarray(-stdtrit(degrees_of_freedom, level / 2))
 
 
-def detectable_effect(threshold: float, traces: int) -> float:
+def detectable_effect(threshold: float, traces: float) -> float:
     """The difference between the classes, in standard deviations, found 95% of the time."""
     return 2 * (threshold + NORMAL_95) / math.sqrt(traces)

@@ -61,9 +61,13 @@ def analyse(
     alpha: float,
     scalib: bool,
     public: Sequence[tuple[int, int]],
+    more_comparisons: int = 0,
     parallel_map: Callable[[Callable[[Test], Any], Iterable[Test]], Iterable[Any]] = map,
 ) -> Analysis:
-    """Fixed value k compares the classes 2k and 2k + 1, which have `traces` together."""
+    """Fixed value k compares the classes 2k and 2k + 1, which have `traces` together.
+
+    The threshold allows for `more_comparisons` that are made elsewhere.
+    """
     smaller = traces // 2
     tests = [
         Test((2 * k, 2 * k + 1), order, scalib, _min_traces(order, smaller), public)
@@ -71,12 +75,13 @@ def analyse(
         for k in range(fixed_values)
     ]
     counts = list(parallel_map(tally.comparisons, tests))
-    threshold = float(ding(alpha, sum(counts), traces - 2))
+    total = sum(counts) + more_comparisons
+    threshold = float(ding(alpha, total, traces - 2))
     # Where only some traces reach a point, the classes need not be balanced, and the smaller
     # one bounds the degrees of freedom.
     partial = np.unique(np.geomspace(2, max(smaller - 1, 2), 200).astype(int))
     partial = partial[partial < smaller]
-    factors = threshold / ding(alpha, sum(counts), partial - 1)
+    factors = threshold / ding(alpha, total, partial - 1)
     scales = [*zip(partial.tolist(), factors.tolist(), strict=True), (smaller, 1.0)]
     evaluations = parallel_map(lambda test: tally.evaluate(test, threshold, scales), tests)
     outcomes = [

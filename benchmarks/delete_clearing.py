@@ -66,7 +66,8 @@ def complaint(campaign: Path, traces: int) -> str | None:
     report = leakbench.run(campaign, traces=traces)
     if report.reason:
         return f"{report.campaign}: {report.reason.partition(':')[0]}"
-    leaks = [(f.max_abs_t, f.effect) for f in report.findings if f.location.function != "control"]
+    own = (f for f in report.findings if not f.location or f.location.function != "control")
+    leaks = [(finding.max_abs_t, finding.effect) for finding in own]
     if not leaks:
         return None
     t, effect = max(leaks)

@@ -61,7 +61,7 @@ def copy_for(compiler: str, root: Path) -> None:
 
 def row(experiment: Experiment, compiler: str, report: leakbench.Report) -> str:
     tests = ", ".join(f"{test.max_abs_t:.1f} / {test.threshold:.1f}" for test in report.tests)
-    leaks = sorted({f"{found.term} in {found.location.function}" for found in report.findings})
+    leaks = sorted({f"{f.term} in {f.location.function}" for f in report.findings if f.location})
     remark = "; ".join(leaks[:4]) if report.verdict != experiment.expected else experiment.note
     cells = [
         experiment.campaign,

@@ -1,7 +1,7 @@
 """Runs all traces of a campaign on the emulator, into one tally."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -16,6 +16,8 @@ from leakbench.capture.workers import Workers
 
 Progress = Callable[[int, int], None]
 """Takes the traces done and their total."""
+ClassBatch = tuple[int, Batch]
+"""Traces, and the class of the tally that they go to."""
 
 # A job should outlast the Python around it, and its inputs should stay small.
 JOB_INSTRUCTIONS = 50_000_000
@@ -41,6 +43,13 @@ class Costs:
         self.stack_bytes = max(self.stack_bytes, totals.stack_bytes)
         self.sources_called |= totals.sources_called
         self.clobbered |= totals.clobbered
+
+    def merge(self, other: "Costs") -> None:
+        self.traces += other.traces
+        self.sums += other.sums
+        self.stack_bytes = max(self.stack_bytes, other.stack_bytes)
+        self.sources_called |= other.sources_called
+        self.clobbered |= other.clobbered
 
     def mean(self, key: str) -> float:
         whole, rest = divmod(self.sums[key], max(self.traces, 1))
@@ -71,18 +80,47 @@ class Acquisition:
         self.emulator.cancel()
         self._folding.cancel()
 
-    def run(self, progress: Progress | None = None) -> None:
-        pilot = self._pilot()
+    def run(self, progress: Progress | None = None, only: Sequence[ClassBatch] = ()) -> None:
+        """All `batches`, or `only` some of them."""
+        pilot = self.pilot()
         # Every step of an endless loop would take new memory, so trace under a limit near the
         # pilot's length, and let an untraced run tell a hang from a trace that is just long.
         near_limit = 4 * int(pilot.mean("cycles")) + 200_000
         if near_limit < self.emulator.specification.max_steps:
             modes = self.emulator.masks_off, self.emulator.random_vs_random
             self._folding = Emulator(self._bench, *modes, max_steps=near_limit)
-        if not self._fold(pilot, progress):
+        if not self._fold(only or self.batches(pilot), progress):
             self._folding.cancel()
             self._folding, self.tally, self.costs = self.emulator, self._new_tally(), Costs()
-            self._fold(pilot, progress)
+            self._fold(only or self.batches(pilot), progress)
+
+    def pilot(self) -> Costs:
+        """One untraced trace of each class, which finds crashes and sizes at once."""
+        costs = Costs()
+        for totals in self._workers.map(self.emulator.run, (next(b) for _, b in self._classes(1))):
+            costs.add(1, totals)
+        # A step has at least two sums for its sample and one for a term, in every class.
+        least = costs.sums["samples"] * (24 + 32 * (self._max_order - 1))
+        if least > self._memory_limit:
+            raise self._bench.campaign.error(
+                "test",
+                f"{costs.mean('samples'):,.0f} samples need over {least >> 20} MiB, more than is "
+                "free; test a window, fewer orders or one fixed value",
+            )
+        return costs
+
+    def batch_size(self, pilot: Costs) -> int:
+        elements = sum(
+            data.count * data.shares for data in self._bench.campaign.tables.data.values()
+        )
+        size = int(
+            min(JOB_INSTRUCTIONS / (pilot.mean("instructions") + 1), JOB_ELEMENTS / elements)
+        )
+        return max(1, min(size, 1 << 14) // _engine.LANES) * _engine.LANES
+
+    def batches(self, pilot: Costs) -> Iterator[ClassBatch]:
+        classes = self._classes(self.batch_size(pilot))
+        return ((group, batch) for group, batches in classes for batch in batches)
 
     def disclosures(self) -> list[tuple[int, int]]:
         batch = next(self.schedules[0].of_class(False, _engine.LANES))
@@ -122,34 +160,11 @@ class Acquisition:
             for first in (True, False)
         ]
 
-    def _pilot(self) -> Costs:
-        """One untraced trace of each class, which finds crashes and sizes at once."""
-        costs = Costs()
-        for totals in self._workers.map(self.emulator.run, (next(b) for _, b in self._classes(1))):
-            costs.add(1, totals)
-        # A step has at least two sums for its sample and one for a term, in every class.
-        least = costs.sums["samples"] * (24 + 32 * (self._max_order - 1))
-        if least > self._memory_limit:
-            raise self._bench.campaign.error(
-                "test",
-                f"{costs.mean('samples'):,.0f} samples need over {least >> 20} MiB, more than is "
-                "free; test a window, fewer orders or one fixed value",
-            )
-        return costs
-
-    def _fold(self, pilot: Costs, progress: Progress | None) -> bool:
+    def _fold(self, jobs: Iterable[ClassBatch], progress: Progress | None) -> bool:
         """False if a trace outran the limit near the pilot's length, and was no hang."""
-        elements = sum(
-            data.count * data.shares for data in self._bench.campaign.tables.data.values()
-        )
-        size = int(
-            min(JOB_INSTRUCTIONS / (pilot.mean("instructions") + 1), JOB_ELEMENTS / elements)
-        )
-        size = max(1, min(size, 1 << 14) // _engine.LANES) * _engine.LANES
-        jobs = ((group, batch) for group, batches in self._classes(size) for batch in batches)
         emulator, tally = self._folding, self.tally
 
-        def fold(job: tuple[int, Batch]) -> tuple[int, _engine.Totals | None]:
+        def fold(job: ClassBatch) -> tuple[int, _engine.Totals | None]:
             group, batch = job
             try:
                 return len(batch), emulator.fold(batch, tally, group)

@@ -1,6 +1,5 @@
 """The emulator as a target: runs batches of a campaign's traces, and checks their outputs."""
 
-import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,7 +13,8 @@ from leakbench.capture.bench import Bench
 from leakbench.capture.buffers import ARGUMENT_REGISTERS, Loaded, Spot
 from leakbench.capture.machine import Bytes, Job, Transfer
 from leakbench.capture.stimuli import Stimulus
-from leakbench.errors import InputError, TargetError
+from leakbench.errors import TargetError
+from leakbench.simd import vector_path
 
 MASK_SEED = "leakbench_mask_seed"
 _REMEDIES = {
@@ -40,14 +40,6 @@ class Recording:
     """The inputs."""
     after: dict[str, Bytes]
     """Every buffer."""
-
-
-def vector_path() -> str:
-    """The fastest of this CPU, unless LEAKBENCH_SIMD names another."""
-    paths = _engine.simd_paths()
-    if (wanted := os.environ.get("LEAKBENCH_SIMD") or paths[0]) not in paths:
-        raise InputError(f"LEAKBENCH_SIMD is '{wanted}', and this CPU has {', '.join(paths)}")
-    return wanted
 
 
 class Emulator:

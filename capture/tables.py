@@ -158,6 +158,9 @@ class Window(Table):
 class Test(Table):
     traces: Annotated[Whole, Field(ge=4, le=MAX_TRACES)] = 100_000
     orders: OneOrMore[Annotated[Whole, Field(ge=1, le=3)]] = Field([1], min_length=1)
+    bivariate: bool = False
+    trivariate: bool = False
+    max_distance: Annotated[Whole, Field(ge=1)] | None = None
     seed: Annotated[Whole, Field(ge=0, lt=1 << 64)] = 1
     model: Text = "cortex-m4"
     alpha: Annotated[float, Field(ge=1e-30, le=0.5)] = 1e-5

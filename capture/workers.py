@@ -1,12 +1,28 @@
 """Threads whose results come back in order, and that Ctrl-C does not have to wait for."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
+from leakbench.errors import InputError
+
+MAX_JOBS = 1024
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def job_count(jobs: int | None) -> int:
+    if jobs is None:
+        return (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+    if not 1 <= jobs <= MAX_JOBS:
+        raise InputError(f"jobs should be from 1 to {MAX_JOBS}, not {jobs}")
+    return jobs
 
 
 class Workers:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leakbench.api import Plan, build, plan, run
     from leakbench.campaigns import bundled_campaigns
     from leakbench.report import OrderResult, Report
+    from leakbench.stored_api import analyze, export, to_lascar, to_scared
 
 __all__ = [
     "Finding",
@@ -24,10 +25,14 @@ __all__ = [
     "Plan",
     "Report",
     "TargetError",
+    "analyze",
     "build",
     "bundled_campaigns",
+    "export",
     "plan",
     "run",
+    "to_lascar",
+    "to_scared",
 ]
 
 # Imported on first use, so that the command starts at once and can be interrupted from then on.
@@ -36,10 +41,14 @@ _MODULES = {
     "OrderResult": "report",
     "Plan": "api",
     "Report": "report",
+    "analyze": "stored_api",
     "build": "api",
     "bundled_campaigns": "campaigns",
+    "export": "stored_api",
     "plan": "api",
     "run": "api",
+    "to_lascar": "stored_api",
+    "to_scared": "stored_api",
 }
 
 if not TYPE_CHECKING:

@@ -10,6 +10,8 @@ from typing import Any
 import click
 
 import leakbench
+from leakbench import cli_stored
+from leakbench.cli_options import jobs_option, order_options, out_option, scheduler_option
 from leakbench.errors import InputError, TargetError
 from leakbench.terminal import progress_bar, show, show_plan, show_report
 
@@ -19,22 +21,16 @@ SEVERITY = (0, 1, NO_VERDICT, BAD_INPUT)
 
 campaigns_argument = click.argument("campaigns", nargs=-1, required=True, metavar="CAMPAIGN...")
 shares_option = click.option("--shares", type=int, help="Shares of every shared buffer.")
-out_option = click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Output folder [results/NAME]."
-)
-
-
-def _orders(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(order) for order in text.split(",")]
-    except ValueError:
-        raise click.BadParameter("should be numbers with commas between, such as 1,2") from None
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="leakbench")
 def commands() -> None:
     """Find side-channel leakage in masked code for the Cortex-M4."""
+
+
+commands.add_command(cli_stored.analyze)
+commands.add_command(cli_stored.export)
 
 
 @commands.command()
@@ -49,10 +45,11 @@ def commands() -> None:
 @click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
 @click.option("--model", help="cortex-m4, value, or a model file.")
 @shares_option
-@click.option("--order", "orders", callback=_orders, metavar="1,2", help="Orders to test, up to 3.")
+@order_options(highest_order=3)
 @click.option("--masks-off", is_flag=True, help="Control: zero all randomness. Must leak.")
 @click.option("--random-vs-random", is_flag=True, help="Control: no class is fixed. Must pass.")
-@click.option("--jobs", type=int, help="Threads [all cores].")
+@jobs_option
+@scheduler_option
 @click.option("--save", is_flag=True, help="Write the traces to DIR/dataset.")
 @click.option("--plan", is_flag=True, help="Only estimate time, memory and disk.")
 @out_option
@@ -63,6 +60,7 @@ def run(
     save: bool,
     masks_off: bool,
     random_vs_random: bool,
+    scheduler: str | None,
     **options: Any,
 ) -> int:
     """Run fixed-vs-random t-tests.
@@ -81,6 +79,7 @@ def run(
                 campaign,
                 masks_off=masks_off,
                 random_vs_random=random_vs_random,
+                scheduler=scheduler,
                 out=folder,
                 save=save,
                 progress=progress,

@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from leakbench import cluster_run, multivariate_run, scoring
+from leakbench.analysis import scores
 from leakbench.analysis.findings import Finding, leaks, locate_leak
-from leakbench.analysis.threshold import detectable_effect
+from leakbench.analysis.threshold import MIN_CLASS_FOR_A_PASS, detectable_effect
 from leakbench.analysis.ttest import Analysis, analyse
 from leakbench.capture.acquisition import Acquisition, Progress
 from leakbench.capture.bench import Bench
 from leakbench.capture.cautions import cautions, missed_window
 from leakbench.capture.workers import Workers
+from leakbench.datasets.contents import SampleMap
 from leakbench.errors import TargetError
 from leakbench.report import OrderResult, Report
 from leakbench.wording import counted
 
-MIN_CLASS_FOR_A_PASS = 100
 CONTROL_TRACES = 1024
 SILENT = (
     "failed control: nothing leaks even with masks off, so the test cannot see the secret; "
@@ -40,7 +42,7 @@ class Evaluation:
             bench, workers, self._test.traces, self._orders[-1], masks_off, random_vs_random
         )
 
-    def report(self, progress: Progress | None) -> Report:
+    def report(self, progress: Progress | None, scheduler: str | None = None) -> Report:
         blank = Report(
             campaign=self.bench.campaign.name,
             verdict="inconclusive",
@@ -52,8 +54,13 @@ class Evaluation:
             },
         )
         try:
-            self.acquisition.run(progress)
-            return self._judge(self._measured(blank))
+            if self._test.bivariate or self._test.trivariate or self._test.max_distance:
+                multivariate_run.wanted(self._test, round(self.acquisition.pilot().mean("samples")))
+            if scheduler is None:
+                self.acquisition.run(progress)
+            else:
+                cluster_run.acquire(self.bench, self.acquisition, scheduler, progress)
+            return self._judge(self._measured(blank, progress))
         except TargetError as error:
             return replace(blank, reason=str(error))
 
@@ -67,6 +74,7 @@ class Evaluation:
             "noise": float(model.noise),
             "alpha": self._test.alpha,
             "variance": self._test.variance,
+            "max_distance": self._test.max_distance,
             "shares": max(data.shares for data in tables.data.values()),
             "masks_off": self._masks_off,
             "random_vs_random": self._random_vs_random,
@@ -76,7 +84,7 @@ class Evaluation:
             "public_outputs": [name for name, data in tables.data.items() if data.public],
         }
 
-    def _analyse(self, acquisition: Acquisition, orders: list[int]) -> Analysis:
+    def _analyse(self, acquisition: Acquisition, orders: list[int], more: int = 0) -> Analysis:
         return analyse(
             acquisition.tally,
             fixed_values=len(acquisition.schedules),
@@ -85,18 +93,23 @@ class Evaluation:
             alpha=self._test.alpha,
             scalib=self._test.variance == "scalib",
             public=acquisition.disclosures(),
+            more_comparisons=more,
             parallel_map=self._workers.map,
         )
 
-    def _measured(self, blank: Report) -> Report:
+    def _measured(self, blank: Report, progress: Progress | None) -> Report:
         acquisition, costs = self.acquisition, self.acquisition.costs
-        analysis = self._analyse(acquisition, self._orders)
         addresses = self._workers.call(acquisition.tally.addresses)
+        maps = multivariate_run.scores(acquisition, self._workers, self._test, progress)
+        analysis = self._analyse(acquisition, self._orders, sum(m.comparisons for m in maps))
         traced = set(np.unique(addresses).tolist())
         found = leaks(analysis.outcomes, self.bench.model.weights)
         explanations = acquisition.explain([leak.peak.column for leak in found])
         locate = cache(self.bench.source_map.locate)
         findings = tuple(locate_leak(leak, explanations, locate) for leak in found)
+        if maps:
+            sample_map = SampleMap(addresses, {address: locate(address) for address in traced})
+            findings += tuple(scores.findings(maps, analysis.threshold, sample_map))
         curves = {
             f"order{outcome.order}"
             + f"_fixed{outcome.fixed_value}" * bool(outcome.fixed_value): outcome.curve
@@ -115,12 +128,15 @@ class Evaluation:
             cycles=costs.mean("cycles"),
             stack_bytes=costs.stack_bytes,
             random_bytes=costs.mean("random_bytes"),
-            tests=tuple(self._order_results(analysis)),
+            tests=(
+                *self._order_results(analysis),
+                *scoring.results(maps, analysis.threshold, self._test.traces),
+            ),
             findings=findings,
             warnings=(*cautions(self.bench, costs), *self._untested(analysis)),
             checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
             silent_functions=self._silent(traced, findings) if lists_silent else None,
-            curves={**curves, "addresses": addresses},
+            curves={**curves, **scoring.curves(maps), "addresses": addresses},
         )
 
     def _order_results(self, analysis: Analysis) -> Iterator[OrderResult]:
@@ -151,7 +167,9 @@ class Evaluation:
 
     def _silent(self, traced: set[int], findings: tuple[Finding, ...]) -> tuple[str, ...]:
         functions = set(map(self.bench.source_map.function, traced))
-        return tuple(sorted(filter(None, functions - {f.location.function for f in findings})))
+        return tuple(
+            sorted(filter(None, functions - {f.location and f.location.function for f in findings}))
+        )
 
     def _judge(self, report: Report) -> Report:
         if report.findings and self._random_vs_random:

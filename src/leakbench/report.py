@@ -1,10 +1,9 @@
 """The result of a run, and its form as report.json."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 
 from leakbench.analysis.findings import Finding
@@ -20,6 +19,7 @@ class OrderResult:
     """One order of test, over all terms and fixed values."""
 
     order: int
+    """0 is the chi-squared test, which sees every order."""
     threshold: float
     max_abs_t: float
     max_index: int
@@ -53,10 +53,10 @@ class Report:
     silent_functions: tuple[str, ...] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     firmware: Mapping[str, Any] = field(default_factory=dict)
+    dataset: Mapping[str, Any] | None = None
+    snr: Mapping[str, Any] | None = None
     run: Mapping[str, Any] = field(default_factory=dict)
-    curves: Mapping[str, NDArray[np.float64] | NDArray[np.uint32]] = field(
-        default_factory=dict, repr=False
-    )
+    curves: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     """The content of t.npz."""
 
     @property
@@ -66,6 +66,9 @@ class Report:
     def as_dict(self) -> dict[str, Any]:
         """The content of report.json."""
         plain = {key: value for key, value in vars(self).items() if key != "curves"}
+        for key in ("dataset", "snr"):
+            if plain[key] is None:
+                del plain[key]
         return {
             "schema": SCHEMA,
             **{
@@ -77,8 +80,9 @@ class Report:
         }
 
 
-def location_as_dict(location: Location) -> dict[str, Any]:
-    return {key: value for key, value in vars(location).items() if key != "source"}
+def location_as_dict(location: Location | None) -> dict[str, Any]:
+    keys = (each.name for each in fields(Location) if each.name != "source")
+    return {key: location and getattr(location, key) for key in keys}
 
 
 def _finding_as_dict(finding: Finding) -> dict[str, Any]:
@@ -86,9 +90,13 @@ def _finding_as_dict(finding: Finding) -> dict[str, Any]:
         "effect": finding.effect,
         "term": finding.term,
         "order": finding.order,
+        "variate": finding.variate,
         **location_as_dict(finding.location),
         "with": location_as_dict(finding.partner) if finding.partner else None,
         "callers": [location_as_dict(caller) for caller in finding.callers],
+        "combines": [
+            {"index": point.index, **location_as_dict(point.location)} for point in finding.combines
+        ],
         "max_abs_t": finding.max_abs_t,
         "max_index": finding.max_index,
         "samples": finding.samples,

@@ -51,6 +51,11 @@ def save_dataset(
             for key in ("target", "traces", "fixed_values", "settings", "firmware")
         },
         "results": _results(report),
+        "conclusion": {
+            "verdict": report.verdict,
+            "leaking_orders": sorted({f.order for f in report.findings if f.variate == 1}),
+        },
+        "public_samples": sorted({column for column, _ in acquisition.disclosures()}),
     }
     circumstances = {"versions": report.run["versions"]}
     with DatasetWriter(

@@ -46,7 +46,7 @@ def show_report(report: Report, folder: Path) -> None:
         show(f"\n  ... and {len(report.findings) - len(shown)} more findings in the report")
     if shown:
         show("")
-    for effect, advice in {finding.effect: finding.advice for finding in shown}.items():
+    for effect, advice in dict.fromkeys((finding.effect, finding.advice) for finding in shown):
         show(f" {advice}", f"  {effect}:")
     for warning in report.warnings:
         show(f" {warning}", "  warning:", "yellow")
@@ -54,19 +54,23 @@ def show_report(report: Report, folder: Path) -> None:
 
 
 def _show_finding(finding: Finding) -> None:
-    from leakbench.wording import counted, format_t
+    from leakbench.wording import counted, format_t, name_of_test
 
     term = f" ({finding.term})" if finding.term not in (None, finding.effect) else ""
-    samples = counted(finding.samples, "sample")
-    strength = f"order {finding.order}, |t| {format_t(finding.max_abs_t)}, {samples}"
-    show(
-        f"{term} in {finding.location.function or 'unknown code'}: {strength}",
-        f"\n  {finding.effect}",
-        "red",
-    )
-    _show_location("at", finding.location)
-    if finding.partner:
-        _show_location("with", finding.partner)
+    count = counted(finding.samples, ("sample", "pair", "span")[finding.variate - 1])
+    test = name_of_test(finding.order, finding.variate)
+    if finding.location:
+        place = f"in {finding.location.function or 'unknown code'}"
+    else:
+        indices = [point.index for point in finding.combines] or [finding.max_index]
+        place = f"at {', '.join(map(str, indices))}"
+    strength = f"{test}, |t| {format_t(finding.max_abs_t)}, {count}"
+    show(f"{term} {place}: {strength}", f"\n  {finding.effect}", "red")
+    if finding.location:
+        _show_location("at", finding.location)
+    for partner in [point.location for point in finding.combines[:-1]] or [finding.partner]:
+        if partner:
+            _show_location("with", partner)
 
 
 def _show_location(role: str, location: Location) -> None:

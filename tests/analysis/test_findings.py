@@ -74,4 +74,5 @@ def test_a_finding_has_its_own_terms_partner_and_the_steps_callers():
 
 
 def test_every_effect_has_advice():
-    assert set(ADVICE) == {effect_of(key) for _, key in _engine.TERMS} | {"combined"}
+    without_a_term = {"combined", "sample", "missing", "distribution"}
+    assert set(ADVICE) == {effect_of(key) for _, key in _engine.TERMS} | without_a_term

@@ -1,0 +1,78 @@
+"""Pairs and triples in a live run. The tally has only single samples, so the traces run again."""
+
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby
+
+import numpy as np
+
+from leakbench.analysis.multivariate import Multivariate
+from leakbench.analysis.pilot import Pilot, pilot_size
+from leakbench.analysis.scores import Score
+from leakbench.analysis.sums import Classes, Products, Traces, with_gaps
+from leakbench.capture.acquisition import Acquisition, Progress
+from leakbench.capture.emulator import Recording
+from leakbench.capture.tables import Test
+from leakbench.capture.workers import Workers
+
+TRIAL_SIZE = 256
+
+
+def wanted(test: Test, samples: int) -> Multivariate | None:
+    """Raises `InputError` past the limit. One fixed value's sums exist at a time."""
+    return Multivariate.of(samples, test.bivariate, test.trivariate, test.max_distance, classes=2)
+
+
+def scores(
+    acquisition: Acquisition, workers: Workers, test: Test, progress: Progress | None
+) -> list[Score]:
+    if not (test.bivariate or test.trivariate):
+        return []
+    samples, done, found = len(acquisition.tally.addresses()), 0, list[Score]()
+    multivariate, scalib = wanted(test, samples), test.variance == "scalib"
+    assert multivariate
+    public = [column for column, _ in acquisition.disclosures()]
+    centre, size = None, multivariate.batch_traces()
+    by_value = groupby(acquisition.recordings(samples), lambda each: each.batch.fixed_value)
+    for fixed_value, recordings in by_value:
+        first = next(recordings)
+        if centre is None:
+            centre = Pilot(next(_batches([first], public, pilot_size(samples)))[0]).centre()
+        sums = multivariate.sums(centre, classes=2)
+        for traces, classes in _batches(chain([first], recordings), public, size):
+            apart = (np.where(classes == group, group, -1) for group in (0, 1))  # a thread each
+            list(workers.map(partial(sums.add, traces), apart))
+            done += len(traces)
+            if progress:
+                progress(done, test.traces * len(acquisition.schedules))
+        found += workers.call(partial(list, multivariate.scores(sums, (0, 1), fixed_value, scalib)))
+        del sums
+    return found
+
+
+def estimate(trial: Acquisition, test: Test) -> tuple[float, int]:
+    """The seconds and bytes that the tests add, from a short run and a small sum."""
+    samples = len(trial.tally.addresses())
+    if not (multivariate := wanted(test, samples)):
+        return 0, 0
+    started = time.perf_counter()
+    recorded = sum(len(recording.batch) for recording in trial.recordings(samples))
+    recording = (time.perf_counter() - started) / recorded
+    size, started = TRIAL_SIZE, time.perf_counter()
+    Products(np.zeros(size), 2, size).add(np.zeros((size, size)), np.zeros(size, np.int8))
+    per_byte = (time.perf_counter() - started) / size / Products.bytes_per_class(size, 2, size)
+    each = multivariate.bytes_per_class()
+    return (recording + per_byte * each) * test.traces * len(trial.schedules), 2 * each
+
+
+def _batches(
+    recordings: Iterable[Recording], public: list[int], size: int
+) -> Iterator[tuple[Traces, Classes]]:
+    for recording in recordings:
+        recording.samples[:, public] = 0
+        classes = (~recording.batch.in_first_class).astype(np.int8)
+        for start in range(0, len(classes), size):
+            rows = slice(start, start + size)
+            traces, reached = recording.samples[rows], recording.reached[rows]
+            yield traces if reached.all() else with_gaps(traces, reached), classes[rows]
