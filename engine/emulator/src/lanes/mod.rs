@@ -1,6 +1,8 @@
 //! One 32-bit value per trace, and the vector code that works on all of them at once.
 
 mod distance;
+#[cfg(target_arch = "x86_64")]
+mod distance_x86;
 mod mask;
 mod simd;
 mod squares;
