@@ -66,7 +66,7 @@ fn first_order([a, b]: &[PowerSums; 2], variance: Variance) -> (f64, [f64; 2]) {
     }
     let variances = [a, b].map(|class| {
         let scaled = class.powers[1] * i128::from(class.count) - class.powers[0].pow(2);
-        let divisor = class.count - u64::from(variance == Variance::Welch);
+        let divisor = class.count - u64::from(variance != Variance::Scalib);
         scaled as f64 / (class.count as f64 * divisor as f64)
     });
     (difference as f64 / (a.count as f64 * b.count as f64), variances)
@@ -98,6 +98,14 @@ mod tests {
             assert_eq!(far, t(order, &a, &b));
             assert_ne!(far, 0.0);
         }
+    }
+
+    #[test]
+    fn a_few_outliers_do_not_survive_the_pooled_variance() {
+        let bell: Vec<i16> = (0..256u32).map(|n| 2 * n.count_ones() as i16).collect();
+        let classes = [[&bell[..], &[30, 30, 30, 30]].concat(), bell].map(PowerSums::of);
+        assert!(welch(3, &classes, Variance::Welch) > 4.5);
+        assert!(welch(3, &classes, Variance::Pooled) < 3.0);
     }
 
     #[test]

@@ -12,6 +12,10 @@ pub enum Variance {
     Welch,
     /// SCALib's: over n, with the estimated mean and spread taken as known.
     Scalib,
+    /// As `Welch`, but from order 3 the variance is taken at the moments of both classes together.
+    /// A class's own is far too small where it is short, or a few outliers make its skew; so a t
+    /// counts as a leak only if this one agrees.
+    Pooled,
 }
 
 /// Turns the moments of x into those of x - c, given `lower(high, low) = high - c * low`.
@@ -42,14 +46,20 @@ pub fn higher_order(order: usize, cm: [&[f64]; 2], counts: [f64; 2], variance: V
         || cm.iter().zip(counts).any(|(cm, count)| {
             let kurtosis = cm[4] / (cm[2] * cm[2]);
             let few_outliers = kurtosis > 20.0 && count / kurtosis < 50.0;
-            cm[2] <= 0.0 || (few_outliers && variance == Variance::Welch)
+            cm[2] <= 0.0 || (few_outliers && variance != Variance::Scalib)
         });
     let [a, b] =
         cm.map(|cm| if plain { central(order, cm) } else { standardised(order, cm, variance) });
     // Equal moments from different counts may differ by rounding, which is no certain leak.
     let unit = if plain { power(cm[0][2].max(cm[1][2]).sqrt(), order) } else { 1.0 };
     let equal = (a.0 - b.0).abs() <= 1e-12 * a.0.abs().max(b.0.abs()).max(unit);
-    ratio(if equal { 0.0 } else { a.0 - b.0 }, [a.1, b.1], counts)
+    let mut variances = [a.1, b.1];
+    if variance == Variance::Pooled && !plain {
+        let share = counts[0] / (counts[0] + counts[1]);
+        let both: Vec<_> = cm[0].iter().zip(cm[1]).map(|(a, b)| b + share * (a - b)).collect();
+        variances = [standardised(order, &both, variance).1; 2];
+    }
+    ratio(if equal { 0.0 } else { a.0 - b.0 }, variances, counts)
 }
 
 /// The d-th central moment, and the variance of its influence function, `x^d - d cm[d-1] x`.

@@ -113,7 +113,7 @@ impl Univariate {
         if order > 1 {
             return higher_order(order, [&cm[0], &cm[1]], counts, variance);
         }
-        let lost = f64::from(variance == Variance::Welch);
+        let lost = f64::from(variance != Variance::Scalib);
         let variances = [0, 1].map(|k| cm[k][2] * counts[k] / (counts[k] - lost));
         ratio((a.pivot - b.pivot) + (a.offset() - b.offset()), variances, counts)
     }

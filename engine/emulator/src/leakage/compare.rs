@@ -98,7 +98,12 @@ impl Tally {
             }
             let traces = sums[0].independent.min(sums[1].independent);
             let known = threshold.scales.partition_point(|&(least, _)| least <= traces);
-            let t = t * threshold.scales[..known].last().map_or(0.0, |&(_, scale)| scale);
+            let scale = threshold.scales[..known].last().map_or(0.0, |&(_, scale)| scale);
+            let mut t = t * scale;
+            if test.order > 2 && test.variance == Variance::Welch && t.abs() > threshold.value {
+                let pooled = welch(test.order, sums, Variance::Pooled) * scale;
+                t = if pooled.abs() > threshold.value { t } else { pooled };
+            }
             result.strongest.raise(site, t);
             if t.abs() > threshold.value {
                 let peak = peaks.entry((site.address, site.term)).or_default();
