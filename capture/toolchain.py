@@ -36,6 +36,8 @@ _TARGET_FLAGS = {
 _CODE_FLAGS = {
     "gcc": [],
     "clang": [
+        # With -ffreestanding, clang calls memcpy even for one word, whatever -fbuiltin says.
+        "-fhosted",
         "-fno-sanitize=undefined",
         "-fomit-frame-pointer",
         "-fno-stack-protector",

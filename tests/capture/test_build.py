@@ -258,3 +258,10 @@ def test_lines_of_dropped_code_do_not_cover_flash_at_address_0(project, compiler
         memory={"flash": {"start": 0, "size": 0x1_0000}},
     )
     assert places(report) == {("f", "a.c", 1)}
+
+
+@each_compiler
+def test_a_small_memcpy_is_inlined(project, compiler):
+    source = "#include <string.h>\nvoid f(char *y, char *x) { memcpy(y, x, 4); }\n"
+    report = project.run("f", firmware=project.sources({"f.c": source}, compiler=compiler))
+    assert report.instructions == 3
