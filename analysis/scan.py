@@ -16,7 +16,7 @@ from leakbench.errors import InputError
 SNR_VALUES = 256
 # A part outlasts the merging of its sums by far. Its size depends only on the data and the tests,
 # and so the result does not depend on who sums it.
-PART_SAMPLES = 1 << 26
+PART_SAMPLES = 1 << 27
 PART_TRACES = 2048, 1 << 18
 
 

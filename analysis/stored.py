@@ -127,8 +127,10 @@ def _read(traces: TraceSet, start: int, stop: int, columns: range) -> Traces:
 
 def _blank(traces: TraceSet, start: int, samples: Traces) -> NDArray[np.intp]:
     """The rows that are zero from end to end, though `samples` may be only a range of them."""
+    if samples[:, 0].all():
+        return np.empty(0, np.intp)
     if samples.shape[1] == traces.samples:
         return blank_rows(samples)
-    if samples[:, 0].all() or samples.any(axis=1).all():
+    if samples.any(axis=1).all():
         return np.empty(0, np.intp)
     return blank_rows(traces.read(start, start + len(samples)))

@@ -1,7 +1,8 @@
-"""`leakbench analyze` on files of two sizes: its time and memory, beside the kernel's time.
+"""`leakbench analyze` on large files: its time and memory, beside the kernel's time.
 
-The files are int16 traces in a temporary folder (set TMPDIR), written just before and so in the
-page cache if they fit. The command runs on one thread; each time is the best of several rounds.
+The files have GIGABYTES (1, 3 and 10 by default) of int16 traces. They are written to a temporary
+folder (set TMPDIR) just before, and so are in the page cache if they fit. The command runs on one
+thread, and each figure is the least of several rounds.
 """
 
 import os
@@ -32,18 +33,19 @@ def write(folder: Path, count: int, block: NDArray[np.int16]) -> list[str]:
     return [str(folder / "traces.npy"), "--labels", str(folder / "classes.npy")]
 
 
-def command(arguments: list[str]) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds, and the peak resident MiB."""
+def command(arguments: list[str], bytecode: str) -> list[float]:
+    """Wall seconds, CPU seconds, the peak resident MiB, and the GB that came from the disk."""
     # A child's peak starts at its parent's size, so the command's parent is a bare interpreter.
     script = (
         "import resource, subprocess, sys, time; start = time.perf_counter()\n"
         "assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == 0\n"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
-        "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)"
+        "wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)\n"
+        "print(wall, sum(used[:2]), used.ru_maxrss / 1024, used.ru_inblock * 512e-9)"
     )
     analyze = [sys.executable, "-m", "leakbench", "analyze", "--jobs", "1", *arguments]
-    wall, cpu, peak = subprocess.check_output([sys.executable, "-c", script, *analyze]).split()
-    return float(wall), float(cpu), float(peak)
+    as_installed = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+    printed = subprocess.check_output([sys.executable, "-c", script, *analyze], env=as_installed)
+    return list(map(float, printed.split()))
 
 
 def kernel(block: NDArray[np.int16], order: int) -> float:
@@ -56,25 +58,25 @@ def kernel(block: NDArray[np.int16], order: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--gigabytes", default=10, show_default=True, help="The larger size; the other is 1.")
-@click.option("--rounds", default=3, show_default=True)
-def main(gigabytes: int, rounds: int) -> None:
+@click.argument("gigabytes", type=int, nargs=-1)
+@click.option("--rounds", default=5, show_default=True)
+def main(gigabytes: tuple[int, ...], rounds: int) -> None:
     noise = np.random.default_rng(1).standard_normal((BLOCK, SAMPLES), np.float32)
     block = (20 * noise + 512).astype(np.int16)
-    columns = "orders", "GB", "wall s", "CPU s", "peak MiB", "kernel s", "over kernel"
+    columns = "orders", "GB", "wall s", "CPU s", "peak MiB", "disk GB", "kernel s", "over kernel"
     click.echo("".join(f"{column:>12}" for column in columns))
     start_up: dict[int, float] = {}
-    for count in (1000, GIGABYTE, gigabytes * GIGABYTE):
-        with tempfile.TemporaryDirectory() as folder:
-            data = [*write(Path(folder), count, block), "--out", folder]
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (1000, *(size * GIGABYTE for size in gigabytes or (1, 3, 10))):
+            data = [*write(Path(folder), count, block), "--out", folder, "--order"]
             for order, orders in ((1, "1"), (3, "1,2,3")):
                 runs = [
-                    (*command([*data, "--order", orders]), kernel(block, order))
+                    (*command([*data, orders], folder), kernel(block, order) * count)
                     for _ in range(rounds)
                 ]
-                wall, cpu, peak, each = np.min(runs, axis=0)
-                ratio = (cpu - start_up.setdefault(order, cpu)) / (each * count)
-                figures = count / GIGABYTE, wall, cpu, peak, each * count, ratio
+                wall, cpu, peak, disk, in_memory = np.min(runs, axis=0)
+                ratio = (cpu - start_up.setdefault(order, cpu)) / in_memory
+                figures = count / GIGABYTE, wall, cpu, peak, disk, in_memory, ratio
                 click.echo(f"{orders:>12}" + "".join(f"{figure:>12.2f}" for figure in figures))
     click.echo("over kernel: CPU time less that of the smallest file, which is start-up")
 
