@@ -59,11 +59,19 @@ def estimate(trial: Acquisition, test: Test) -> tuple[float, int]:
     started = time.perf_counter()
     recorded = sum(len(recording.batch) for recording in trial.recordings(samples))
     recording = (time.perf_counter() - started) / recorded
-    size, started = TRIAL_SIZE, time.perf_counter()
-    Products(np.zeros(size), 2, size).add(np.zeros((size, size)), np.zeros(size, np.int8))
-    per_byte = (time.perf_counter() - started) / size / Products.bytes_per_class(size, 2, size)
     each = multivariate.bytes_per_class()
-    return (recording + per_byte * each) * test.traces * len(trial.schedules), 2 * each
+    return (recording + _seconds_per_byte() * each) * test.traces * len(trial.schedules), 2 * each
+
+
+def _seconds_per_byte() -> float:
+    """What one trace takes, by the size of the sums. The first round only touches the memory."""
+    size, seconds = TRIAL_SIZE, []
+    sums, traces = Products(np.zeros(size), 2, size), np.ones((size, size), np.int16)
+    for _ in range(3):
+        started = time.perf_counter()
+        sums.add(traces, np.zeros(size, np.int8))
+        seconds.append(time.perf_counter() - started)
+    return min(seconds) / size / Products.bytes_per_class(size, 2, size)
 
 
 def _batches(

@@ -100,12 +100,11 @@ def test_too_many_triples_are_refused_before_any_trace_is_run():
         leakbench.run("gadgets/secand", trivariate=True, traces=10**9)
 
 
-def test_a_plan_counts_the_pairs():
-    plain, pairs = (
-        leakbench.plan("gadgets/secand", traces=1000, bivariate=b) for b in (None, True)
-    )
-    assert pairs.seconds > 0
-    assert pairs.samples == plain.samples
+def test_a_plan_counts_the_sums_of_pairs():
+    plain = leakbench.plan("mlkem/tomsg", traces=100)
+    pairs = leakbench.plan("mlkem/tomsg", traces=100, bivariate=True, max_distance=500)
+    sums = 2 * 32 * 500 * plain.samples
+    assert pairs.memory_bytes - plain.memory_bytes == pytest.approx(sums, rel=0.25)
 
 
 def test_a_saved_run_gives_the_live_t_values_and_lines_though_paths_part(project, run):
