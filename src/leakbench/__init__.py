@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from leakbench.analysis.findings import Finding
     from leakbench.api import Plan, build, plan, run
     from leakbench.campaigns import bundled_campaigns
+    from leakbench.gating.api import gate
+    from leakbench.gating.result import GateResult
     from leakbench.report import OrderResult, Report
     from leakbench.stored_api import analyze, export, to_lascar, to_scared
 
 __all__ = [
     "Finding",
+    "GateResult",
     "InputError",
     "LeakbenchError",
     "Location",
@@ -29,6 +32,7 @@ __all__ = [
     "build",
     "bundled_campaigns",
     "export",
+    "gate",
     "plan",
     "run",
     "to_lascar",
@@ -38,6 +42,7 @@ __all__ = [
 # Imported on first use, so that the command starts at once and can be interrupted from then on.
 _MODULES = {
     "Finding": "analysis.findings",
+    "GateResult": "gating.result",
     "OrderResult": "report",
     "Plan": "api",
     "Report": "report",
@@ -45,6 +50,7 @@ _MODULES = {
     "build": "api",
     "bundled_campaigns": "campaigns",
     "export": "stored_api",
+    "gate": "gating.api",
     "plan": "api",
     "run": "api",
     "to_lascar": "stored_api",

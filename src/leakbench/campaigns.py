@@ -49,14 +49,14 @@ def _in_folder(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
         hidden = any(part.startswith(".") for part in name.parts)
-        if path.suffix.lower() == ".toml" and not hidden and _may_be_a_campaign(path):
+        if path.suffix.lower() == ".toml" and not hidden and may_be_a_campaign(path):
             found[name.with_suffix("").as_posix()] = path
     if not found:
         raise InputError(f"{folder}: this folder has no campaign file (*.toml)")
     return found
 
 
-def _may_be_a_campaign(path: Path) -> bool:
+def may_be_a_campaign(path: Path) -> bool:
     """Model files and other programs' settings are not; a broken file must not be skipped."""
     try:
         content = toml_file.read(path)

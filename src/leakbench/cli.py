@@ -13,6 +13,7 @@ import leakbench
 from leakbench import cli_stored
 from leakbench.cli_options import jobs_option, order_options, out_option, scheduler_option
 from leakbench.errors import InputError, TargetError
+from leakbench.gating.command import gate
 from leakbench.terminal import progress_bar, show, show_plan, show_report
 
 BAD_INPUT, NO_VERDICT, INTERRUPTED = 2, 3, 130
@@ -31,6 +32,7 @@ def commands() -> None:
 
 commands.add_command(cli_stored.analyze)
 commands.add_command(cli_stored.export)
+commands.add_command(gate)
 
 
 @commands.command()

@@ -76,7 +76,7 @@ class Report:
                 for key, value in plain.items()
             },
             "tests": [asdict(test) for test in self.tests],
-            "findings": [_finding_as_dict(finding) for finding in self.findings],
+            "findings": [finding_as_dict(finding) for finding in self.findings],
         }
 
 
@@ -85,7 +85,7 @@ def location_as_dict(location: Location | None) -> dict[str, Any]:
     return {key: location and getattr(location, key) for key in keys}
 
 
-def _finding_as_dict(finding: Finding) -> dict[str, Any]:
+def finding_as_dict(finding: Finding) -> dict[str, Any]:
     return {
         "effect": finding.effect,
         "term": finding.term,

@@ -232,7 +232,10 @@ def test_term_sums_stay_exact_beyond_32_bits():
 @pytest.mark.parametrize("cuts", [(1, 301), (_engine.LANES, 2 * _engine.LANES)])
 @pytest.mark.parametrize("name", PARTING)
 def test_sums_do_not_depend_on_how_the_work_is_split(name, cuts):
-    code, jobs = assemble(PARTING[name]), two_classes((2 * _engine.LANES + 88, 2 * _engine.LANES + 38))
+    code, jobs = (
+        assemble(PARTING[name]),
+        two_classes((2 * _engine.LANES + 88, 2 * _engine.LANES + 38)),
+    )
     rules = {"noise": [-2, 0, 5]}
     whole, pieces = fold(load(code, **rules), jobs, order=3), new_tally(2, 3)
     for group, job in reversed(list(enumerate(jobs))):

@@ -1,0 +1,1 @@
+"""The regression gate: campaigns against a baseline that is kept in git."""

@@ -1,0 +1,81 @@
+"""A campaign under the gate: built once, and run at its own size or at the larger one."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from leakbench.analysis.threshold import MIN_CLASS_FOR_A_PASS
+from leakbench.capture.acquisition import Progress
+from leakbench.capture.bench import Bench
+from leakbench.capture.cautions import missed_window
+from leakbench.capture.tables import MAX_TRACES
+from leakbench.capture.workers import Workers
+from leakbench.evaluation import Evaluation
+from leakbench.gating import identity
+from leakbench.gating.baseline import Entry
+from leakbench.gating.cache import Cache, key_of
+from leakbench.location import Location
+from leakbench.output import circumstances
+from leakbench.report import Report
+
+LARGER = 4
+
+
+class Subject:
+    def __init__(
+        self, bench: Bench, jobs: int, store: Cache | None, progress: Progress | None
+    ) -> None:
+        self.bench, self._jobs, self._store, self._progress = bench, jobs, store, progress
+        self._locate: Callable[[int], Location] = cache(bench.source_map.locate)
+        self.cached = True
+        """Whether no run so far needed the emulator."""
+
+    def run(self, larger: bool = False) -> Report:
+        started, bench = time.perf_counter(), _enlarged(self.bench) if larger else self.bench
+        key = key_of(bench) if self._store else ""
+        report = self._store.get(key, self._locate) if self._store else None
+        if report is None:
+            self.cached = False
+            with (
+                Workers(self._jobs) as workers,
+                closing((evaluation := Evaluation(bench, workers, False, False)).acquisition),
+            ):
+                report = evaluation.report(self._progress)
+            if self._store and report.verdict != "inconclusive":
+                self._store.put(key, report)
+        return replace(report, campaign=bench.campaign.name, run=circumstances(started, self._jobs))
+
+    def gap(self, report: Report) -> str | None:
+        """Why a run does not cover its campaign. Findings make a leak of such a run, but once
+        they are accepted, it would pass."""
+        if not report.tests:
+            return report.reason
+        if report.traces // 2 < MIN_CLASS_FOR_A_PASS:
+            return f"a gate needs {MIN_CLASS_FOR_A_PASS} traces in each class"
+        if untested := [test.order for test in report.tests if not test.comparisons]:
+            return f"too few traces reached any instruction to test order {untested[0]}"
+        has_window = report.settings["window"] or not report.samples
+        return missed_window(self.bench, set(_traced(report))) if has_window else None
+
+    def entries(self, report: Report) -> list[Entry]:
+        traced = _traced(report) if report.findings else []
+        return [identity.describe(f, report.traces, traced, self._locate) for f in report.findings]
+
+    def functions(self, report: Report) -> set[str]:
+        symbols = set(map(self.bench.source_map.function, _traced(report)))
+        return set(map(identity.function_name, symbols))
+
+
+def _traced(report: Report) -> list[int]:
+    return list(np.unique(report.curves["addresses"]).tolist())
+
+
+def _enlarged(bench: Bench) -> Bench:
+    tables = bench.campaign.tables
+    test = tables.test.model_copy(update={"traces": min(LARGER * tables.test.traces, MAX_TRACES)})
+    campaign = replace(bench.campaign, tables=tables.model_copy(update={"test": test}))
+    return replace(bench, campaign=campaign)
