@@ -63,9 +63,11 @@ class Moments:
     def describe(self, group: int) -> Description:
         return Description(*self._kernel().describe(self._sums[group]).T)
 
-    def t(self, order: int, pair: Pair = (0, 1), scalib: bool = False) -> Doubles:
+    def t(
+        self, order: int, pair: Pair = (0, 1), scalib: bool = False, pooled: bool = False
+    ) -> Doubles:
         """Positive where the first class is larger, and NaN unless each has two values."""
-        return self._kernel().t([self._sums[group] for group in pair], order, scalib)
+        return self._kernel().t([self._sums[group] for group in pair], order, scalib, pooled)
 
     def snr(self) -> Doubles:
         """The variance of the classes' means over the mean of their variances, both by trace."""

@@ -88,11 +88,18 @@ class Columns:
         return score, ~tested
 
     def scaled(self, score: Score, threshold: float, alpha: float, comparisons: int) -> Score:
-        """Where only some traces have a sample, Student's quantile is larger, so t shrinks."""
-        few = (self.smaller < min(self.comparison.sizes)) & (score.t != 0)
+        """Where only some traces have a sample, Student's quantile is larger, so t shrinks.
+
+        From order 3, an alarm that the pooled variance does not confirm takes that lower t.
+        """
+        comparison, scale = self.comparison, np.ones_like(score.t)
+        few = (self.smaller < min(comparison.sizes)) & (score.t != 0)
         sizes, which = np.unique(self.smaller[few], return_inverse=True)
-        t = score.t.copy()
-        t[few] *= np.minimum(1, threshold / ding(alpha, comparisons, sizes - 1))[which]
+        scale[few] = np.minimum(1, threshold / ding(alpha, comparisons, sizes - 1))[which]
+        t = score.t * scale
+        if score.order > 2 and not comparison.scalib and (alarms := abs(t) > threshold).any():
+            pooled = comparison.moments.t(score.order, comparison.pair, pooled=True) * scale
+            t = np.where(alarms & (abs(pooled) <= threshold), pooled, t)
         return replace(score, t=t)
 
     def presence(self, effect: str) -> Iterator[Score]:

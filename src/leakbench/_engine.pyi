@@ -97,7 +97,9 @@ class Univariate:
     def merge(self, sums: _Doubles, other: _Doubles) -> None: ...
     def describe(self, sums: _Doubles) -> _Doubles:
         """A row for each sample: its count, mean, and variance over n."""
-    def t(self, classes: Sequence[_Doubles], order: int, scalib: bool) -> _Doubles: ...
+    def t(
+        self, classes: Sequence[_Doubles], order: int, scalib: bool, pooled: bool
+    ) -> _Doubles: ...
 
 @final
 class Products:

@@ -260,3 +260,14 @@ def test_tests_that_the_tally_cannot_give_are_refused():
     for test in [Comparison(order=2), Comparison(min_traces=1), Comparison(classes=(0, 2))]:
         with pytest.raises(ValueError, match=r"cannot give|no such class"):
             tally.comparisons(test)
+
+
+def test_a_third_order_alarm_needs_the_pooled_variance_too():
+    program = load(assemble("mov r1, r0; bx lr"), weights={"value": 1})
+    bell = [(1 << 2 * n.bit_count()) - 1 for n in range(256)]
+    for copies, stands in [(1, False), (20, True)]:
+        classes = [(bell + [2**30 - 1] * 4) * copies, bell * copies]
+        tally = fold(program, [make_job(np.array(words)[:, None]) for words in classes], order=3)
+        found = tally.evaluate(Comparison(order=3), 4.0, UNSCALED)
+        assert found.curve[0] > 4.0
+        assert [peak[3] for peak in found.peaks] == [found.curve[0]] * stands

@@ -128,10 +128,12 @@ impl Univariate {
         classes: [Sums; 2],
         order: usize,
         scalib: bool,
+        pooled: bool,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         require((1..=self.0.order()).contains(&order), "the sums cannot give this order")?;
         let classes = [sized(&classes[0], self.0.size())?, sized(&classes[1], self.0.size())?];
-        let t = (0..self.0.samples()).map(|at| self.0.t(classes, at, order, variance(scalib)));
+        let variance = if pooled { Variance::Pooled } else { variance(scalib) };
+        let t = (0..self.0.samples()).map(|at| self.0.t(classes, at, order, variance));
         Ok(PyArray1::from_vec(py, py.detach(|| t.collect())))
     }
 }
