@@ -124,7 +124,7 @@ class UserFunction:
             raise ValueError(f"returned {array.dtype} for '{name}', not integers")
         shape = (traces, data.count)
         array = array[:, None] if array.ndim == 1 and data.count == 1 else array
-        if array.shape not in ((), (data.count,), shape):
+        if array.shape not in ((), (data.count,), (1, data.count), shape):
             raise ValueError(f"returned the shape {array.shape} for '{name}', not {shape}")
         return sharing.reduce(data, np.broadcast_to(array, shape))
 

@@ -17,7 +17,7 @@ from leakbench.capture.campaign import Campaign
 from leakbench.capture.workers import Workers, job_count
 from leakbench.errors import InputError, TargetError
 from leakbench.evaluation import Evaluation
-from leakbench.output import circumstances, make_folder, remove_report, write_report, writing
+from leakbench.output import circumstances, make_folder, write_report, writing
 from leakbench.report import Report
 
 
@@ -64,8 +64,6 @@ def run(
     if save and out is None:
         raise InputError("save needs out, the folder to write to")
     found = _find(campaign)
-    if out is not None:
-        remove_report(Path(out))
     bench = _prepare(
         *found, traces, seed, model, shares, orders, bivariate, trivariate, max_distance
     )
@@ -75,21 +73,27 @@ def run(
             (evaluation := Evaluation(bench, workers, masks_off, random_vs_random)).acquisition
         ),
     ):
-        if out is not None:
-            make_folder(Path(out))
-        if save and out is not None:
-            _check_dataset(bench, workers, Path(out, "dataset"))
+        folder = None if out is None else Path(out)
+        # Only the results show for sure that a dataset is this run's, so its report waits for them.
+        resuming = save and folder is not None and (folder / "dataset").exists()
+        if folder:
+            make_folder(folder)
+            if save:
+                _check_dataset(bench, workers, folder / "dataset")
         report = evaluation.report(progress, scheduler)
         report = replace(report, run=circumstances(started, workers.count))
-        if out is not None:
-            with writing(out):
-                write_report(report, Path(out))
+        if folder:
+            with writing(folder):
+                if not resuming:
+                    write_report(report, folder)
                 if save and report.samples:
                     from leakbench.saving import save_dataset  # h5py is slow to import
 
                     save_dataset(
-                        bench, evaluation.acquisition, report, Path(out, "dataset"), progress
+                        bench, evaluation.acquisition, report, folder / "dataset", progress
                     )
+                if resuming:
+                    write_report(report, folder)
     return report
 
 

@@ -145,6 +145,8 @@ def _reporting_errors(action: Callable[[], int]) -> int:
 
 
 def main() -> None:
+    # NumPy is not loaded yet. Its own threads would only fight ours.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = _reporting_errors(lambda: commands(prog_name="leakbench", standalone_mode=False))
     except click.ClickException as error:

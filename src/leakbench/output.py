@@ -31,14 +31,6 @@ def circumstances(started: float, jobs: int) -> dict[str, Any]:
     }
 
 
-def remove_report(folder: Path) -> None:
-    """An earlier pass must not stand in for a run that is refused or interrupted."""
-    with writing(folder):
-        if folder.is_dir():
-            for name in ("report.json", "report.html", "t.npz"):
-                (folder / name).unlink(missing_ok=True)
-
-
 def make_folder(folder: Path) -> None:
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

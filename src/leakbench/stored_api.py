@@ -71,8 +71,6 @@ def analyze(
     Raises `InputError` for bad input.
     """
     started = time.perf_counter()
-    if out is not None:
-        output.remove_report(Path(out))
     threads, options = job_count(jobs), ReadOptions(array, fields or {}, transpose, trim)
     sets = [open_traces(path, options) for path in (data, second) if path is not None]
     own_classes = len(sets) == 1 and labels is None and group is None

@@ -294,12 +294,12 @@ def test_a_poor_order_or_balance_of_classes_is_named(tmp_path, labels, text):
         ({"jobs": 0}, "jobs"),
     ],
 )
-def test_bad_options_are_refused_and_leave_no_old_report(tmp_path, options, text):
+def test_bad_options_are_refused_and_keep_the_old_report(tmp_path, options, text):
     path = write(tmp_path, *noise(), wide=np.tile([300, 1], (1000, 1)))
     (old := tmp_path / "report.json").write_text("{}")
     with pytest.raises(leakbench.InputError, match=text):
         leakbench.analyze(path, out=tmp_path, **options)
-    assert not old.exists()
+    assert old.exists()
 
 
 def test_the_command_gives_each_exit_status(project):
@@ -336,3 +336,12 @@ def test_an_export_of_two_sets_gives_the_same_t(project, suffix):
     )
     with pytest.raises(leakbench.InputError, match="exists"):
         leakbench.export(apart[0], out=project.folder / f"both.{suffix}")
+
+
+def test_a_few_outliers_raise_no_third_order_alarm(tmp_path):
+    bell = 2 * np.array([n.bit_count() for n in range(256)])
+    traces = np.r_[bell, [30] * 4, bell].astype(np.int16)[:, None]
+    labels = (np.arange(len(traces)) < 260).astype(np.uint8)
+    report = analyze(tmp_path, traces, labels, orders=[3], alpha=1e-4)
+    assert report.curves["order3"][0] > report.tests[0].threshold > report.tests[0].max_abs_t
+    assert not report.findings

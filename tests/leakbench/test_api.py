@@ -49,11 +49,22 @@ def test_a_crash_replaces_an_earlier_report(project):
         assert not curves.files
 
 
-def test_bad_input_leaves_no_earlier_report_and_all_other_files(project):
+def test_bad_input_loses_nothing(project):
     out = project.write("out/notes.txt", "mine").parent
     project.run(options={"out": out})
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
     project.refusal("missing", options={"out": out})
-    assert names(out) == ["notes.txt"]
+    with pytest.raises(leakbench.InputError):
+        leakbench.analyze(out / "missing.npy", out=out)
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_a_dataset_keeps_its_report_when_another_run_is_refused(project):
+    options = {"out": (out := project.folder / "out"), "save": True}
+    project.run(options=options)
+    before = (out / "report.json").read_bytes()
+    project.refusal(options=options | {"masks_off": True})
+    assert (out / "report.json").read_bytes() == before
 
 
 def test_options_replace_the_campaigns_keys(project, monkeypatch):

@@ -224,4 +224,4 @@ def test_ctrl_c_stops_work_that_would_go_on_for_long(project, stage):
         with suppress(psutil.NoSuchProcess):
             process.kill()
     assert (process.returncode, err.strip()) == (130, b"interrupted")
-    assert not earlier.exists()
+    assert earlier.exists()
