@@ -22,7 +22,7 @@ from leakbench.gating.result import CampaignResult
 from leakbench.gating.subject import Subject
 from leakbench.gating.text import printable
 from leakbench.location import Location
-from leakbench.output import make_folder, remove_report, write_report, writing
+from leakbench.output import make_folder, write_report, writing
 
 CACHE_FOLDER = ".leakbench_cache"
 
@@ -65,8 +65,6 @@ class Session:
 
     def _check(self, name: str, path: Path, progress: Progress | None) -> CampaignResult:
         folder = self.out and self.out / self._folder_name(name)
-        if folder:
-            remove_report(folder)
         changed = {} if self.traces is None else {"traces": self.traces}
         bench = Bench.of(Campaign.load(name, path, changed))
         subject = Subject(bench, self.jobs, self.cache, progress)
