@@ -23,6 +23,7 @@ HEINZ = [
     *("tomsg-heinz", "frommsg-heinz", "compare-heinz", "cbd-heinz"),
 ]
 BOS = ["tomsg", "compare-bos"]
+NEAR_PAIRS = {"bivariate": True, "max_distance": 16}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def experiments(suite: str) -> Iterator[Experiment]:
         for name in BOS:
             yield Experiment(f"mlkem/{name}", 1_000, "leak", "Bos, masks off", {"masks_off": True})
             yield Experiment(f"mlkem/{name}", 100_000, note="Bos")
+            yield Experiment(f"mlkem/{name}", 2_000, "leak", "Bos, pairs", NEAR_PAIRS)
         yield Experiment("mlkem/compare-noise", 100_000, note="fixed-plus-noise")
         yield Experiment(CONTROL, 2_000, "leak", "fixed-plus-noise")
 

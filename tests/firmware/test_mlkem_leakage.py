@@ -34,6 +34,13 @@ def test_function_passes_and_leaks_with_masks_off(name, compiler):
     assert_passes(evaluate(build(name, compiler, traces=2_000)))
 
 
+def test_two_shares_leak_in_pairs_of_samples_only():
+    report = evaluate(build("mlkem/tomsg", traces=2_000, bivariate=True, max_distance=16))
+
+    assert report.verdict == "leak"
+    assert {finding.order for finding in report.findings} == {2}
+
+
 @both_compilers
 def test_fixed_plus_noise_catches_early_unmasking(compiler):
     report = evaluate(build(CONTROL, compiler))
