@@ -25,6 +25,7 @@ pub struct Folder<'p> {
     slot: usize,
 }
 
+#[expect(clippy::redundant_closure, reason = "only a closure is sure to be inlined")]
 impl<'p> Folder<'p> {
     pub fn new(simd: Simd, model: &'p Model, tally: &'p RwLock<Tally>, class: usize) -> Self {
         let higher_powers = tally.read().expect("no thread panics").higher_powers();
