@@ -10,7 +10,7 @@ ENGINE := $(shell find engine -path engine/target -prune -o -type f -print)
 # The editable install links each file by name, so a new file needs a new install.
 STAMP := .venv/installed-$(firstword $(shell echo $(PACKAGED) | cksum))
 
-.PHONY: setup demo test check-wheel lint format bench clean
+.PHONY: setup demo test check-wheel schema lint format bench clean
 
 setup: $(STAMP)
 
@@ -34,6 +34,9 @@ test: setup
 
 check-wheel: setup
 	bash tests/check_wheel.sh
+
+schema: setup
+	$(BIN)/leakbench schema > docs/campaign.schema.json
 
 lint: setup
 	$(BIN)/ruff check

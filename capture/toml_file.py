@@ -22,12 +22,12 @@ def whole(value: Any) -> Any:
     return int(value) if exact or isinstance(value, np.integer) else value
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
 Whole = Annotated[int, BeforeValidator(whole)]
-OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
+OneOrMore = Annotated[list[Item], BeforeValidator(listed)]
 
 
 class Table(BaseModel):

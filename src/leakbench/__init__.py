@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from leakbench.gating.api import gate
     from leakbench.gating.result import GateResult
     from leakbench.report import OrderResult, Report
+    from leakbench.scaffold import init
+    from leakbench.schema import campaign_schema
     from leakbench.stored_api import analyze, export, to_lascar, to_scared
 
 __all__ = [
@@ -31,8 +33,10 @@ __all__ = [
     "analyze",
     "build",
     "bundled_campaigns",
+    "campaign_schema",
     "export",
     "gate",
+    "init",
     "plan",
     "run",
     "to_lascar",
@@ -49,8 +53,10 @@ _MODULES = {
     "analyze": "stored_api",
     "build": "api",
     "bundled_campaigns": "campaigns",
+    "campaign_schema": "schema",
     "export": "stored_api",
     "gate": "gating.api",
+    "init": "scaffold",
     "plan": "api",
     "run": "api",
     "to_lascar": "stored_api",

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import leakbench
-from leakbench import cli_stored
+from leakbench import cli_authoring, cli_stored
 from leakbench.cli_options import jobs_option, order_options, out_option, scheduler_option
 from leakbench.errors import InputError, TargetError
 from leakbench.gating.command import gate
@@ -33,6 +33,8 @@ def commands() -> None:
 commands.add_command(cli_stored.analyze)
 commands.add_command(cli_stored.export)
 commands.add_command(gate)
+commands.add_command(cli_authoring.init)
+commands.add_command(cli_authoring.schema)
 
 
 @commands.command()
