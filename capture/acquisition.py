@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import psutil
 
 from leakbench import _engine
-from leakbench.capture.batches import Batch, Schedule
+from leakbench.capture.batches import WHOLE, Batch, Schedule
 from leakbench.capture.bench import Bench
 from leakbench.capture.emulator import Emulator, Explanations, Recording, StepLimitError
 from leakbench.capture.workers import Workers
@@ -24,6 +24,7 @@ JOB_INSTRUCTIONS = 50_000_000
 JOB_ELEMENTS = 1 << 19
 RECORDING_BYTES = 64 << 20
 EXPLAINING_BATCHES = 4
+MAX_STAGES, LONG_TRACE_SAMPLES = 8, 200_000
 
 
 @dataclass
@@ -80,19 +81,35 @@ class Acquisition:
         self.emulator.cancel()
         self._folding.cancel()
 
-    def run(self, progress: Progress | None = None, only: Sequence[ClassBatch] = ()) -> None:
-        """All `batches`, or `only` some of them."""
+    def run(
+        self,
+        progress: Progress | None = None,
+        only: Sequence[ClassBatch] = (),
+        at_stage: Callable[[int], None] | None = None,
+    ) -> None:
+        """All `batches`, or `only` some of them. `at_stage` is called on the way, whenever the
+        tally holds just the first so many traces of every fixed value."""
         pilot = self.pilot()
+        stages = self._stages(pilot) if at_stage else []
+
+        def fold_all() -> bool:
+            for start, stop in pairwise([0, *stages, None]):
+                if not self._fold(only or self.batches(pilot, slice(start, stop)), progress):
+                    return False
+                if at_stage and stop:
+                    at_stage(2 * stop)
+            return True
+
         # Every step of an endless loop would take new memory, so trace under a limit near the
         # pilot's length, and let an untraced run tell a hang from a trace that is just long.
         near_limit = 4 * int(pilot.mean("cycles")) + 200_000
         if near_limit < self.emulator.specification.max_steps:
             modes = self.emulator.masks_off, self.emulator.random_vs_random
             self._folding = Emulator(self._bench, *modes, max_steps=near_limit)
-        if not self._fold(only or self.batches(pilot), progress):
+        if not fold_all():
             self._folding.cancel()
             self._folding, self.tally, self.costs = self.emulator, self._new_tally(), Costs()
-            self._fold(only or self.batches(pilot), progress)
+            fold_all()
 
     def pilot(self) -> Costs:
         """One untraced trace of each class, which finds crashes and sizes at once."""
@@ -118,8 +135,8 @@ class Acquisition:
         )
         return max(1, min(size, 1 << 14) // _engine.LANES) * _engine.LANES
 
-    def batches(self, pilot: Costs) -> Iterator[ClassBatch]:
-        classes = self._classes(self.batch_size(pilot))
+    def batches(self, pilot: Costs, part: slice = WHOLE) -> Iterator[ClassBatch]:
+        classes = self._classes(self.batch_size(pilot), part)
         return ((group, batch) for group, batches in classes for batch in batches)
 
     def disclosures(self) -> list[tuple[int, int]]:
@@ -153,9 +170,15 @@ class Acquisition:
     def _new_tally(self) -> _engine.Tally:
         return _engine.Tally(2 * len(self.schedules), self._max_order, self._memory_limit)
 
-    def _classes(self, size: int) -> list[tuple[int, Iterator[Batch]]]:
+    def _stages(self, pilot: Costs) -> list[int]:
+        """Class sizes that double, in whole batches. Long traces get few, as a look takes long."""
+        count = MAX_STAGES if pilot.mean("samples") < LONG_TRACE_SAMPLES else 2
+        batches = self.schedules[0].class_size(True) // _engine.LANES
+        return [(batches >> n) * _engine.LANES for n in range(count, 0, -1) if batches >> n]
+
+    def _classes(self, size: int, part: slice = WHOLE) -> list[tuple[int, Iterator[Batch]]]:
         return [
-            (2 * schedule.fixed_value + (not first), schedule.of_class(first, size))
+            (2 * schedule.fixed_value + (not first), schedule.of_class(first, size, part))
             for schedule in self.schedules
             for first in (True, False)
         ]

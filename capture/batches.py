@@ -15,6 +15,7 @@ BLOCK = 100
 """Each run of this many traces is half fixed and half random, in a random order."""
 TRACE_BITS = 40
 """Above these bits, a trace's index holds the number of its fixed value."""
+WHOLE = slice(None)
 
 
 def draw(seed: int, purpose: str, traces: Indices, count: int, highest: int) -> Values:
@@ -49,10 +50,10 @@ class Schedule:
     def class_size(self, first: bool) -> int:
         return (self.traces + (not first)) // 2
 
-    def of_class(self, first: bool, size: int) -> Iterator[Batch]:
-        """One class, `size` traces at a time."""
-        half, total = BLOCK // 2, self.class_size(first)
-        for start in range(0, total, size):
+    def of_class(self, first: bool, size: int, part: slice = WHOLE) -> Iterator[Batch]:
+        """One class, or a `part` of it, `size` traces at a time."""
+        half, (skip, total, _) = BLOCK // 2, part.indices(self.class_size(first))
+        for start in range(skip, total, size):
             stop = min(start + size, total)
             offset = start // half * BLOCK
             classes = self._classes(offset, -(-stop // half) * BLOCK)

@@ -38,6 +38,7 @@ class Evaluation:
         self._masks_off, self._random_vs_random = masks_off, random_vs_random
         self._test = bench.campaign.tables.test
         self._orders = sorted(set(self._test.orders))
+        self._growth: dict[int, dict[str, Any]] = {}
         self.acquisition = Acquisition(
             bench, workers, self._test.traces, self._orders[-1], masks_off, random_vs_random
         )
@@ -57,7 +58,7 @@ class Evaluation:
             if self._test.bivariate or self._test.trivariate or self._test.max_distance:
                 multivariate_run.wanted(self._test, round(self.acquisition.pilot().mean("samples")))
             if scheduler is None:
-                self.acquisition.run(progress)
+                self.acquisition.run(progress, at_stage=self._look)
             else:
                 cluster_run.acquire(self.bench, self.acquisition, scheduler, progress)
             return self._judge(self._measured(blank, progress))
@@ -84,11 +85,13 @@ class Evaluation:
             "public_outputs": [name for name, data in tables.data.items() if data.public],
         }
 
-    def _analyse(self, acquisition: Acquisition, orders: list[int], more: int = 0) -> Analysis:
+    def _analyse(
+        self, acquisition: Acquisition, orders: list[int], more: int = 0, traces: int = 0
+    ) -> Analysis:
         return analyse(
             acquisition.tally,
             fixed_values=len(acquisition.schedules),
-            traces=acquisition.schedules[0].traces,
+            traces=traces or acquisition.schedules[0].traces,
             orders=orders,
             alpha=self._test.alpha,
             scalib=self._test.variance == "scalib",
@@ -97,11 +100,26 @@ class Evaluation:
             parallel_map=self._workers.map,
         )
 
+    def _look(self, traces: int, analysis: Analysis | None = None) -> None:
+        """A point of the plot of max |t| against traces. It has no part in the verdict."""
+        analysis = analysis or self._analyse(self.acquisition, self._orders, traces=traces)
+        self._growth[traces] = {
+            "traces": traces,
+            "threshold": analysis.threshold,
+            "max_abs_t": [test.max_abs_t for test in self._order_results(analysis)],
+        }
+
+    def _functions(self, traced: set[int]) -> list[tuple[int, str]]:
+        """The first traced address of each function, ascending."""
+        runs = groupby(sorted(traced), key=self.bench.source_map.function)
+        return [(next(addresses), name or "unknown code") for name, addresses in runs]
+
     def _measured(self, blank: Report, progress: Progress | None) -> Report:
         acquisition, costs = self.acquisition, self.acquisition.costs
         addresses = self._workers.call(acquisition.tally.addresses)
         maps = multivariate_run.scores(acquisition, self._workers, self._test, progress)
         analysis = self._analyse(acquisition, self._orders, sum(m.comparisons for m in maps))
+        self._look(self._test.traces, analysis)
         traced = set(np.unique(addresses).tolist())
         found = leaks(analysis.outcomes, self.bench.model.weights)
         explanations = acquisition.explain([leak.peak.column for leak in found])
@@ -137,6 +155,7 @@ class Evaluation:
             checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
             silent_functions=self._silent(traced, findings) if lists_silent else None,
             curves={**curves, **scoring.curves(maps), "addresses": addresses},
+            plots={"functions": self._functions(traced), "growth": list(self._growth.values())},
         )
 
     def _order_results(self, analysis: Analysis) -> Iterator[OrderResult]:

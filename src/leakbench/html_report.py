@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network and no script."""
+"""report.html: one file that needs no network, and shows fixed pictures where scripts are off."""
 
 import math
 import re
@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
+from leakbench.plots import library, plot_data
 from leakbench.report import OrderResult, Report
 from leakbench.wording import facts, format_t, headline, name_of_test
 
@@ -81,6 +82,7 @@ def _heat_map(report: Report, test: OrderResult) -> str:
 
 def render_html(report: Report) -> str:
     tests = report.tests if report.samples else ()
+    single = [(test, _curves(report, test)) for test in tests if test.variate == 1]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -94,6 +96,8 @@ def render_html(report: Report) -> str:
         facts=facts(report),
         charts=[(t, _chart(report, t)) for t in tests if t.variate == 1],
         maps=[(t, _heat_map(report, t)) for t in tests if t.variate > 1],
+        plots=single and plot_data(report, single, MAX_FINDINGS),
+        library=library,
         snr=report.snr and _snr_chart(report),
         name_of_test=name_of_test,
         findings=report.findings[:MAX_FINDINGS],

@@ -58,6 +58,8 @@ class Report:
     run: Mapping[str, Any] = field(default_factory=dict)
     curves: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     """The content of t.npz."""
+    plots: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """What only report.html needs. Internal."""
 
     @property
     def exit_status(self) -> int:
@@ -65,7 +67,7 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """The content of report.json."""
-        plain = {key: value for key, value in vars(self).items() if key != "curves"}
+        plain = {key: value for key, value in vars(self).items() if key not in ("curves", "plots")}
         for key in ("dataset", "snr"):
             if plain[key] is None:
                 del plain[key]
