@@ -17,4 +17,7 @@ status=0
 env/bin/leakbench run workload.toml --traces 2000 --out own >/dev/null || status=$?
 test "$status" -eq 1
 grep --quiet '"verdict": "leak"' own/report.json
+env/bin/leakbench gate twins/bus-fixed --traces 2000 --baseline baseline.toml --update >/dev/null
+echo 'int twice(int x) { return 2 * x; }' >twice.c
+env/bin/leakbench init twice twice.c >/dev/null
 echo "The wheel works."
