@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import subprocess
 import sys
 from urllib.parse import unquote
@@ -100,6 +101,16 @@ def test_the_index_has_before_and_after_and_leads_to_the_reports(gated):
     ] * 2
 
 
+def test_an_ascii_locale_changes_nothing(repo):
+    repo.campaign("overwrites")
+    repo.accept()
+    repo.edit("baseline.toml", 'reason = ""', 'reason = "öffentlich"')
+    edited = repo.baseline.read_bytes()
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = repo.command("gate", ".", "--baseline", "baseline.toml", "--update", env=environment)
+    assert (done.returncode, repo.baseline.read_bytes()) == (0, edited)
+
+
 def test_a_missing_baseline_is_bad_input(repo):
     done = repo.command("gate", "twins/bus-fixed", "--baseline", "none.toml")
     assert (done.returncode, done.stderr) == (
@@ -116,8 +127,21 @@ def run_pytest(repo, *arguments):
 def test_pytest_gates_each_campaign_and_misses_none(gated):
     done = run_pytest(gated, "-o", "leakbench_baseline=baseline.toml")
     assert "3 failed" in done.stdout
-    for part in (f"new: {SOURCE}:{gated.line}", "undefined instruction", "no file: tests/gone"):
+    for part in (
+        f"new: {SOURCE}:{gated.line}",
+        "undefined instruction",
+        "not collected: tests/gone",
+    ):
         assert part in done.stdout
+
+
+def test_pytest_does_not_pass_campaigns_that_its_testpaths_leave_out(repo):
+    repo.campaign(file="a/one.toml")
+    repo.campaign(file="b/two.toml")
+    repo.accept()
+    repo.write("pytest.ini", "[pytest]\ntestpaths = a\nleakbench_baseline = baseline.toml\n")
+    assert "not collected: b/two" in run_pytest(repo).stdout
+    assert "2 passed" in run_pytest(repo, "a").stdout
 
 
 def test_pytest_collects_campaigns_only_when_asked(repo):

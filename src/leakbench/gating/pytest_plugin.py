@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +55,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
     """A deleted campaign is not collected, so one more test looks for each of the baseline."""
     if _baseline_path(session.config):
-        items.append(NoneIsGone.from_parent(session, name="leakbench-baseline"))
+        check = NoneIsGone.from_parent(session, name="leakbench-baseline")
+        check.collected = [item.path for item in items if isinstance(item, CampaignItem)]
+        items.append(check)
 
 
 def _baseline_path(config: pytest.Config) -> Path | None:
@@ -104,9 +106,15 @@ class CampaignItem(_Item):
 
 
 class NoneIsGone(_Item):
-    def runtest(self) -> None:
-        from leakbench.campaigns import bundled_files
+    collected: Sequence[Path] = ()
 
-        names = self.config.stash[_SESSION].baseline.campaigns.keys() - bundled_files().keys()
-        if gone := sorted(n for n in names if not (_home(self.config) / f"{n}.toml").is_file()):
-            pytest.fail(f"gone: the baseline has campaigns with no file: {', '.join(gone)}")
+    def runtest(self) -> None:
+        from leakbench.gating.session import name_in_baseline
+
+        home, names = _home(self.config), set(self.config.stash[_SESSION].baseline.campaigns)
+        names -= {name_in_baseline(path, home) for path in self.collected}
+        # Whoever names the tests to run means to leave the others out.
+        if self.config.args_source is pytest.Config.ArgsSource.ARGS:
+            names = {name for name in names if not (home / f"{name}.toml").is_file()}
+        if names:
+            pytest.fail(f"gone: in the baseline, and not collected: {', '.join(sorted(names))}")
