@@ -10,7 +10,7 @@ ENGINE := $(shell find engine -path engine/target -prune -o -type f -print)
 # The editable install links each file by name, so a new file needs a new install.
 STAMP := .venv/installed-$(firstword $(shell echo $(PACKAGED) | cksum))
 
-.PHONY: setup demo test check-wheel schema lint format bench clean
+.PHONY: setup demo test check-wheel gate schema lint format bench clean
 
 setup: $(STAMP)
 
@@ -34,6 +34,16 @@ test: setup
 
 check-wheel: setup
 	bash tests/check_wheel.sh
+
+# Shorter runs than the campaigns' own. `make gate GATE=--update` accepts the present state.
+WHOLE := $(patsubst configs/%.toml,%,$(wildcard configs/mlkem/decaps*.toml))
+PARTS := $(filter-out $(WHOLE) chips/% models/%,$(patsubst configs/%.toml,%,$(wildcard configs/*/*.toml)))
+
+gate: setup
+	@$(BIN)/leakbench gate $(PARTS) --traces 10000 --baseline .ci/baseline-parts.toml \
+		--out results/gate-parts $(GATE)
+	@$(BIN)/leakbench gate $(WHOLE) --traces 2048 --baseline .ci/baseline-decaps.toml \
+		--out results/gate-decaps $(GATE)
 
 schema: setup
 	$(BIN)/leakbench schema > docs/campaign.schema.json
