@@ -28,6 +28,13 @@ SILENT = (
     "failed control: nothing leaks even with masks off, so the test cannot see the secret; "
     "does it reach the traced code, and do the classes differ?"
 )
+TOO_RARE = "ran in too few traces to be tested at order"
+
+
+def too_rare(report: Report) -> str | None:
+    """Why code that ran went without a first-order test, if any did."""
+    found = (warning for warning in report.warnings if f"{TOO_RARE} 1," in warning)
+    return next((f"{warning}; raise the number of traces" for warning in found), None)
 
 
 class Evaluation:
@@ -180,8 +187,8 @@ class Evaluation:
             if addresses := {address for outcome in outcomes for address in outcome.untested}:
                 first = self.bench.source_map.locate(min(addresses))
                 yield (
-                    f"{counted(len(addresses), 'instruction')} ran in too few traces to be tested "
-                    f"at order {order}, the first in {first}"
+                    f"{counted(len(addresses), 'instruction')} {TOO_RARE} {order}, "
+                    f"the first in {first}"
                 )
 
     def _silent(self, traced: set[int], findings: tuple[Finding, ...]) -> tuple[str, ...]:
@@ -212,7 +219,7 @@ class Evaluation:
             return SILENT
         if self._test.expect == "leak":
             return "failed control: this campaign is expected to leak, and nothing was found"
-        return None
+        return too_rare(report)
 
     def _controlled(self, report: Report) -> Report:
         """Finding nothing is a pass only if the same test finds the secret once it is unmasked."""

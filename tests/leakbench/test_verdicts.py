@@ -145,10 +145,13 @@ def test_an_alarm_from_random_against_random_is_a_failed_control(project):
     assert all("raised an alarm" in report.reason for report in reports if report.findings)
 
 
-def test_code_that_few_traces_reach_is_named(project):
-    (warning,) = project.run("rare_detour", randomness=BOARD_WORD).warnings
-    assert warning.startswith("1 instruction ran in too few traces to be tested at order 1")
-    assert f":{line_of(ASSEMBLY, 'DETOUR')}," in warning
+def test_code_that_few_traces_reach_is_named_and_is_no_pass(project):
+    report = project.run("rare_detour", randomness=BOARD_WORD)
+    assert report.verdict == "inconclusive"
+    assert report.reason.startswith("1 instruction ran in too few traces to be tested at order 1")
+    assert f":{line_of(ASSEMBLY, 'DETOUR')}," in report.reason
+    longer = project.run("rare_detour", randomness=BOARD_WORD, test={"traces": 100_000})
+    assert (longer.verdict, longer.warnings) == ("pass", ())
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from leakbench.capture.bench import Bench
 from leakbench.capture.cautions import missed_window
 from leakbench.capture.tables import MAX_TRACES
 from leakbench.capture.workers import Workers
-from leakbench.evaluation import Evaluation
+from leakbench.evaluation import Evaluation, too_rare
 from leakbench.gating import identity
 from leakbench.gating.baseline import Entry
 from leakbench.gating.cache import Cache, key_of
@@ -58,6 +58,8 @@ class Subject:
             return f"a gate needs {MIN_CLASS_FOR_A_PASS} traces in each class"
         if untested := [test.order for test in report.tests if not test.comparisons]:
             return f"too few traces reached any instruction to test order {untested[0]}"
+        if rare := too_rare(report):
+            return rare
         has_window = report.settings["window"] or not report.samples
         return missed_window(self.bench, set(_traced(report))) if has_window else None
 
