@@ -16,7 +16,9 @@ from leakbench.datasets.text_table import INDEX_NAMES, Row, TextTable, is_number
 from leakbench.errors import InputError, suggest
 
 DATA_NAMES = {name for names in SYNONYMS for name in names}
-FIELD_NAMES = {*LABEL_NAMES, *INDEX_NAMES, *DATA_NAMES, "time", "timestamp", "second"}
+TIME_NAMES = ("time", "timestamp", "second")
+FIELD_NAMES = {*LABEL_NAMES, *INDEX_NAMES, *DATA_NAMES, *TIME_NAMES}
+_KNOWN = {*LABEL_NAMES, *DATA_NAMES}
 _BYTES = frozenset(range(256))
 _HEX = re.compile(r"(0x)?([0-9a-f]{2} ?){4,}", re.I)
 _NUMBERED = re.compile(r"(.*?)[ _\[]*\d+\]?")
@@ -40,10 +42,20 @@ class _Table:
         self._rows, first = islice(rows, skip, None), head[skip][1]
         self._numbers = Numbers(path, table.delimiter)
         self._width = max(len(first), len(self._names))
-        self._fields = _fields(self._names, first) | self._chosen_fields()
+        self._first_cells = first + [""] * (self._width - len(first))
+        self._stems = [m[1] if (m := _NUMBERED.fullmatch(name)) else None for name in self._names]
+        fields, doubtful = _fields(self._names, self._stems, self._first_cells)
+        chosen = self._chosen_fields()
+        self._fields = fields | chosen
+        self._chosen = {column for columns in chosen.values() for column in columns}
         taken = {column for columns in self._fields.values() for column in columns}
         self._samples = [column for column in range(self._width) if column not in taken]
-        self._first_cells = first + [""] * (self._width - len(first))
+        if doubtful := [column for column in doubtful if column not in taken]:
+            self._warnings.append(
+                f"{path}: also read as samples, in the order of the columns: "
+                f"{self._named(doubtful)}; --field NAME=COLUMN takes out one that is not, or "
+                "a numbered run by its name without the number"
+            )
         self._count, self._length, self._whole = 0, len(self._samples), True
         self._widths: dict[str, int] = {}
         self._unusable: dict[str, str] = {}
@@ -62,6 +74,7 @@ class _Table:
                 fields[name] = rows if name in self._not_bytes else _converted(rows, np.uint8)
             offset += 8 * width
         self._warnings += self._unusable.values()
+        self._check_fields(fields)
         if self._length < len(self._samples):
             self._warnings.append(f"{self._path}: traces cut to {self._length:,} samples")
         if self._whole:
@@ -79,6 +92,8 @@ class _Table:
                 chosen[name] = [self._names.index(column.lower())]
             elif re.fullmatch(r"-?\d+", column) and -self._width <= int(column) < self._width:
                 chosen[name] = [int(column) % self._width]
+            elif column and column.lower() in self._stems:
+                chosen[name] = [at for at, stem in enumerate(self._stems) if stem == column.lower()]
             else:
                 raise InputError(
                     f"{self._path}: has no column '{column}'; give a name in its header, or a "
@@ -134,6 +149,30 @@ class _Table:
         self._unusable.setdefault(name, f"{problem}, so it is left out")
         return np.zeros(width)
 
+    def _check_fields(self, fields: dict[str, Rows]) -> None:
+        """A sample that is taken for a field would go untested."""
+        untested: list[int] = []
+        for name, rows in fields.items():
+            columns = [column for column in self._fields[name] if column not in self._chosen]
+            if name in _KNOWN or not any(is_number(self._first_cells[c] or "0") for c in columns):
+                continue
+            counts = name in FIELD_NAMES and rows.shape[1] == 1
+            if not counts or not _rises(rows.read(slice(0, 4096), slice(0, 1))[:, 0]):
+                untested += columns
+        if untested:
+            self._warnings.append(
+                f"{self._path}: read as fields, and so not tested: {self._named(untested)}; "
+                "name a column like the samples to test it, or confirm it with --field NAME=COLUMN"
+            )
+
+    def _named(self, columns: list[int]) -> str:
+        runs: dict[str | int, list[str]] = {}
+        for column in columns:
+            name = f"'{self._names[column]}'" if self._names[column] else f"column {column}"
+            runs.setdefault(self._stems[column] or column, []).append(name)
+        names = [run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs.values()]
+        return ", ".join(names[:8]) + f" and {len(names) - 8:,} more" * (len(names) > 8)
+
     def _check_edges(self, traces: Rows) -> None:
         """Labels that are taken for a sample would be found as a leak."""
         if self._count < 8 or self._length < 2 or any(n in LABEL_NAMES for n in self._fields):
@@ -145,6 +184,11 @@ class _Table:
                     f"{self._path}: column {column} looks like labels or a numbering, and is read "
                     f"as a sample; --field label={column} or index={column} takes it out"
                 )
+
+
+def _rises(values: Array) -> bool:
+    """As an index or a clock does."""
+    return bool((values[1:] >= values[:-1]).all())
 
 
 def _converted(rows: Rows, dtype: type[np.generic]) -> Rows:
@@ -192,21 +236,46 @@ def _is_text(cells: list[str], below: list[str]) -> bool:
     return any(cell.lower() in FIELD_NAMES - {""} for cell in named) or 2 * len(named) >= len(cells)
 
 
-def _fields(names: list[str], first: list[str]) -> dict[str, list[int]]:
-    """The columns that are not samples. `key0`, `key1` and so on are one field."""
+def _fields(
+    names: list[str], stems: list[str | None], first: list[str]
+) -> tuple[dict[str, list[int]], list[int]]:
+    """The columns that are not samples, and the samples that are not named like the others.
+
+    `key0`, `key1` and so on are one field. In doubt a column is a sample: a false alarm gets
+    looked into, and a false pass does not.
+    """
     if not names:
         words = (column for column, cell in enumerate(first) if cell.lower() in WORDS)
-        return {"label": [column]} if (column := next(words, -1)) >= 0 else {}
-    stems = [match[1] if (match := _NUMBERED.fullmatch(name)) else None for name in names]
+        return {"label": [column]} if (column := next(words, -1)) >= 0 else {}, []
+    numeric = [is_number(cell or "0") for cell in first]
     counts = Counter(stem for stem in stems if stem is not None and stem not in DATA_NAMES)
+    numbers = Counter(stem for stem, number in zip(stems, numeric, strict=False) if number)
     samples = next((stem for stem, count in counts.most_common(1) if count > 1), None)
+    plain = {
+        column
+        for column, (name, stem) in enumerate(zip(names, stems, strict=True))
+        if is_number(name)
+        or (samples is not None and stem == samples)
+        or (samples is None and numeric[column] and not {name, stem} & FIELD_NAMES)
+    }
+    among = range(min(plain, default=0), max(plain, default=0))
+    annotated = re.compile(re.escape(samples or "") + r"[ _\[]*\d")
     fields: dict[str, list[int]] = {}
+    doubtful = []
     for column, (name, stem) in enumerate(zip(names, stems, strict=True)):
-        cell = first[column] if column < len(first) else ""
-        if is_number(name) or (stem is not None and stem == samples):
+        if column in plain:
             continue
         if stem in DATA_NAMES or (stem and samples is not None and counts[stem] > 1):
-            fields.setdefault(stem, []).append(column)
-        elif name in FIELD_NAMES or samples is not None or not is_number(cell or "0"):
+            if stem in _KNOWN or 2 * numbers[stem] <= counts[stem]:
+                fields.setdefault(stem, []).append(column)
+            else:
+                doubtful.append(column)
+        elif (
+            name not in _KNOWN
+            and numeric[column]
+            and (column in among or (samples is not None and annotated.match(name)))
+        ):
+            doubtful.append(column)
+        elif name in FIELD_NAMES or samples is not None or not numeric[column]:
             fields["index" if name in INDEX_NAMES else name] = [column]
-    return fields
+    return fields, doubtful

@@ -140,3 +140,41 @@ def test_labels_read_the_same_however_they_were_saved(tmp_path, content):
 def test_doubtful_labels_are_refused_with_their_line(tmp_path, content, message):
     with refused(message):
         read_labels(written(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("header", "named"),
+    [
+        ("s0,s1 (trigger),s2,s3,s4", "'s1 (trigger)'"),
+        ("s0,s1,s2,s3,s4 (last)", "'s4 (last)'"),
+        ("s0,s1,trigger,s3,s4", "'trigger'"),
+        ("s0,s1,,s3,s4", "column 3"),
+        ("l,m,n,o,p", "'n'"),
+        ("power0,power1,power2,em0,em1", "'em0' to 'em1'"),
+        ("em0,em1,power0,power1,power2", "'em0' to 'em1'"),
+    ],
+)
+def test_samples_with_odd_names_are_read_and_named(tmp_path, header, named):
+    found = opened(written(tmp_path, f"label,{header}\n1,5,9,7,3,6\n0,4,2,8,1,5\n"))
+    same(found.read(), [[5, 9, 7, 3, 6], [4, 2, 8, 1, 5]])
+    (warning,) = found.warnings
+    assert f"as samples, in the order of the columns: {named};" in warning
+
+
+def test_a_numbered_run_can_be_made_a_field(tmp_path):
+    path = written(tmp_path, "s0,s1,s2,mask0,mask1\n5,9,7,3,6\n4,2,8,1,5\n")
+    found = opened(path, fields={"mask": "Mask"})
+    same(found.field("mask"), [[3, 6], [1, 5]])
+    assert (found.samples, found.warnings) == (3, [])
+
+
+@pytest.mark.parametrize("name", ["gain", "em7", "time", "n"])
+def test_numbers_that_go_untested_are_named(tmp_path, name):
+    path = written(tmp_path, f"s0,s1,{name}\n5,9,7\n4,2,3\n")
+    (warning,) = opened(path).warnings
+    assert f"not tested: '{name}';" in warning
+    assert not opened(path, fields={"other": name}).warnings
+
+
+def test_an_index_and_a_clock_need_no_warning(tmp_path):
+    assert not opened(written(tmp_path, "id,time,s0,s1\n0,0.5,9,7\n1,0.7,2,3\n")).warnings
