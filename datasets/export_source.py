@@ -29,7 +29,7 @@ class Source:
         if len(sets) > 1 and any(REACHED in s.fields or s.fixed_values > 1 for s in self.sets):
             raise InputError("a set with several paths or fixed values is exported by itself")
         self._progress, first = progress, self.sets[0]
-        self.warnings: list[str] = []
+        self.warnings = list(dict.fromkeys(text for each in self.sets for text in _losses(each)))
         self.count = sum(traces.traces for traces in self.sets)
         self.provenance = first.provenance if len(sets) == 1 else {}
         dtype = np.result_type(*(traces.dtype for traces in self.sets))
@@ -81,3 +81,19 @@ class Source:
         else:
             block = self._labelled[number].classes(span.start, span.stop)[:, None]
         return np.ascontiguousarray(block, self.columns[name].dtype)
+
+
+def _losses(traces: TraceSet) -> Iterator[str]:
+    """What an analysis knows of a saved run, and will not know of its export."""
+    if traces.format != "leakbench":
+        return
+    lost = f"{traces.path}: the export drops"
+    if not traces.complete:
+        yield f"{lost} that the run did not finish, so it may pass where the dataset does not"
+    verdict = traces.provenance.get("conclusion", {}).get("verdict")
+    if verdict in ("leak", "inconclusive"):
+        yield f"{lost} the run's conclusion ({verdict}), so it may pass where the dataset does not"
+    if public := traces.provenance.get("public_samples"):
+        yield f"{lost} which samples are public ({len(public):,}), so they may show as leaks"
+    if traces.sample_map:
+        yield f"{lost} the sample map, so its findings name no instruction or line"

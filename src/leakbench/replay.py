@@ -30,8 +30,6 @@ class Rules:
     alpha: float
     variance: str
     engine: str
-    live: dict[str, Any]
-    """What the run that saved the set concluded, if this is the same comparison."""
 
 
 class Replay:
@@ -186,15 +184,21 @@ class Replay:
             reasons.append(f"the samples allow no test of this kind: {name}")
         if not all(each.traces.complete for each in self._stored.sets):
             reasons.append("nothing found, but the run that saved the set did not finish")
-        live = self._rules.live
-        if live.get("verdict") == "inconclusive":
-            reasons.append("nothing found, but the run that saved the set had no verdict")
-        elif {*live.get("leaking_orders", ())} & {*self._battery.orders}:
-            reasons.append(
-                "the run that saved the set found a leak that its summed sample, which is all "
-                "that it saved, does not show"
-            )
         yield from (Flaw(reason, bars_a_pass=True) for reason in reasons)
+        yield from self._live_conclusions()
+
+    def _live_conclusions(self) -> Iterator[Flaw]:
+        """What the runs that saved the sets concluded holds however the classes are given."""
+        for each in self._stored.sets:
+            live = saved_run(each.traces).get("conclusion", {})
+            if live.get("verdict") == "inconclusive":
+                yield Flaw("nothing found, but the run that saved the set had no verdict", True)
+            elif {*live.get("leaking_orders", ())} & {*self._battery.orders}:
+                found = "the run that saved the set found a leak that its summed sample"
+                if len(self._stored.columns) == each.traces.samples:
+                    yield Flaw(f"{found}, which is all that it saved, does not show", True)
+                else:
+                    yield Flaw(f"{found} does not show in this range; it may still lie there")
 
     def _near_misses(self, report: Report, smallest: int) -> Iterator[Flaw]:
         for test in report.tests * (not report.findings):

@@ -92,7 +92,6 @@ def analyze(
         alpha=_alpha(test.get("alpha", DEFAULT_ALPHA) if alpha is None else alpha),
         variance=_variance(variance, test.get("variance", "welch"), engine, orders),
         engine=_engine(engine, orders, scheduler),
-        live=saved.get("conclusion", {}) if own_classes and samples is None else {},
     )
     stored = _stored(labelled, samples, align, max_shift)
     multivariate = Multivariate.of(

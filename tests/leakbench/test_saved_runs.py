@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import leakbench
+from leakbench import saving
 from tests.project import line_of, output, secret
 
 SOURCE = """
@@ -138,6 +139,26 @@ def test_a_leak_that_only_a_term_showed_is_no_pass(tmp_path):
     again = leakbench.analyze(tmp_path / "dataset")
     assert (live.verdict, again.verdict) == ("leak", "inconclusive")
     assert "summed sample" in again.reason
+    for options in ({"samples": (0, None)}, {"samples": (0, live.samples)}, {"group": "group==1"}):
+        assert leakbench.analyze(tmp_path / "dataset", **options).reason == again.reason
+    part = leakbench.analyze(tmp_path / "dataset", samples=(1, None))
+    assert part.verdict == "pass"
+    assert any("found a leak" in warning for warning in part.warnings)
+    conclusion, sample_map = leakbench.export(tmp_path / "dataset", out=tmp_path / "a.npz")
+    assert "conclusion (leak)" in conclusion
+    assert "sample map" in sample_map
+
+
+def test_a_run_without_a_verdict_is_no_pass_in_any_range_or_classes(project, run, monkeypatch):
+    save = saving.DatasetWriter
+
+    def undecided(folder, provenance, *rest):
+        return save(folder, provenance | {"conclusion": {"verdict": "inconclusive"}}, *rest)
+
+    monkeypatch.setattr(saving, "DatasetWriter", undecided)
+    run("touch", out=project.folder, save=True)
+    for options in ({}, {"samples": (0, None)}, {"samples": (1, None)}, {"group": "group==1"}):
+        assert "had no verdict" in leakbench.analyze(project.folder / "dataset", **options).reason
 
 
 def test_a_public_output_stays_left_out(project):
@@ -151,3 +172,5 @@ def test_a_public_output_stays_left_out(project):
     again = leakbench.analyze(project.folder / "dataset")
     assert 0 in live.curves["order1"]
     assert_allclose(again.curves["order1"], live.curves["order1"], atol=1e-9)
+    warnings = leakbench.export(project.folder / "dataset", out=project.folder / "a.npz")
+    assert any("samples are public" in warning for warning in warnings)
