@@ -1,5 +1,7 @@
 """The commands for stored traces."""
 
+import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,25 @@ def _fields(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict
     if not all(name and path for name, path in pairs):
         raise click.BadParameter("should be NAME=PATH, such as plaintext=metadata/inputs")
     return dict(pairs)
+
+
+def _default_folder(name: str, inputs: Sequence[str | None]) -> Path:
+    """results/NAME, unless that would write among the inputs or over a live run's report."""
+    paths = [Path(os.path.realpath(each)) for each in inputs if each is not None]
+    folder = Path("results", name)
+    while _holds_live_report(folder) or any(
+        path.is_relative_to(os.path.realpath(folder)) for path in paths
+    ):
+        folder = folder.with_name(f"{folder.name}-analysis")
+    return folder
+
+
+def _holds_live_report(folder: Path) -> bool:
+    try:
+        report = json.loads((folder / "report.json").read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(report, dict) and report.get("target", "dataset") != "dataset"
 
 
 data_options = together(
@@ -75,7 +96,7 @@ def analyze(data: str, second: str | None, out: Path | None, **options: Any) -> 
     Exit status: 0 pass, 1 leak, 2 bad input, 3 no verdict.
     """
     name = "".join(c for c in Path(data).absolute().stem if c not in "*?").strip(".") or "traces"
-    folder = out or Path("results", name)
+    folder = out or _default_folder(name, [data, second, options["labels"]])
     with progress_bar(name) as progress:
         report = leakbench.analyze(data, second, out=folder, progress=progress, **options)
     show_report(report, folder)

@@ -174,3 +174,16 @@ def test_a_public_output_stays_left_out(project):
     assert_allclose(again.curves["order1"], live.curves["order1"], atol=1e-9)
     warnings = leakbench.export(project.folder / "dataset", out=project.folder / "a.npz")
     assert any("samples are public" in warning for warning in warnings)
+
+
+def test_an_analysis_spares_its_input_and_a_live_report(project, run):
+    results = project.folder / "results"
+    run("touch", out=results / "touch", save=True)
+    live = (results / "touch/report.json").read_bytes()
+    leakbench.export(results / "touch", out=project.folder / "touch.npz")
+    leakbench.export(results / "touch", out=results / "copy/copy.npz")
+    for data in ("results/touch", "touch.npz", "results/copy/copy.npz"):
+        assert project.command("analyze", data).returncode == 0
+    assert (results / "touch/report.json").read_bytes() == live
+    written = sorted(path.parent.name for path in results.glob("*/report.json"))
+    assert written == ["copy-analysis", "touch", "touch-analysis"]
