@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from leakbench import _engine
 from leakbench.analysis.sums import Doubles, Traces, with_gaps
@@ -11,6 +12,8 @@ from leakbench.analysis.sums import Doubles, Traces, with_gaps
 PILOT_TRACES, PILOT_SAMPLES = 256, 1 << 22
 # Noise seldom gives one sample the same extreme value this often, if the scale has many levels.
 CLIPPED_SHARE, CLIPPED_LEAST, CLIPPED_LEVELS = 0.05, 4, 64
+# The share of values at each end that a spread ignores, and how many values make it reliable.
+SPREAD_TAIL, SPREAD_TRACES, SPREAD_NEIGHBOURS = 0.05, 64, 4
 
 
 def pilot_size(samples: int) -> int:
@@ -34,6 +37,26 @@ class Pilot:
         width = np.where(whole, np.floor(width) + 1, width)
         half = np.where(width > 0, width, 1e-9 * np.abs(middle)) * _engine.BINS / 2
         return middle - half, middle + half
+
+    def spread(self) -> Doubles:
+        """Each sample's standard deviation, were it normal, from all but its outer values.
+
+        It is 0 where those are all alike, or too few.
+        """
+        counts = np.isfinite(self._sorted).sum(axis=0)
+        last, columns = np.maximum(counts - 1, 0), np.arange(len(counts))
+        cut = np.minimum(np.ceil(SPREAD_TAIL * last).astype(np.intp), last // 2)
+        low, high = (self._sorted[rows, columns].astype(np.float64) for rows in (cut, last - cut))
+        # Blom's estimate of where these two ranks lie in normal values.
+        usual = -2 * ndtri((cut + 0.625) / (last + 1.25))
+        spread = np.divide(high / 2 - low / 2, usual / 2, np.zeros(len(low)), where=counts > 3)
+        few = (counts < SPREAD_TRACES) & (spread > 0)
+        if few.any():
+            # A few values can lie close by chance, so these take after the samples around them.
+            padded = np.pad(spread, SPREAD_NEIGHBOURS)
+            near = np.lib.stride_tricks.sliding_window_view(padded, 2 * SPREAD_NEIGHBOURS + 1)
+            spread = np.where(few, np.maximum(near.max(axis=1), np.median(spread)), spread)
+        return np.asarray(spread)
 
     def clipped(self) -> NDArray[np.intp]:
         """The samples that often have the highest or the lowest value of all."""

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from leakbench.analysis.scores import Mask
 from leakbench.analysis.stored import Stored
+from leakbench.analysis.sums import Doubles
 from leakbench.analysis.threshold import CLASSIC
 from leakbench.analysis.univariate import Columns, share_t
 from leakbench.datasets.contents import REACHED
 
 UNBALANCED = 4
+# A variance this many times the usual one shrinks t to a third, and to a tenth.
+INFLATED, SWAMPED = 10, 100
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,23 @@ class Quality:
             yield Flaw(f"all traces have the same value in {self._named(constant)}")
         if len(clipped) and not self._emulated:
             yield Flaw(f"the first traces seem clipped in {self._named(clipped)}")
+
+    def of_outliers(self, spread: Doubles) -> Iterator[Flaw]:
+        """One wild value can raise a variance so far that no leak shows. Emulators have none."""
+        if self._emulated:
+            return
+        variances = np.array([[one.variance for one in each.classes] for each in self._columns])
+        # A variance that overflows leaves its sample untested, which is a flaw of its own.
+        variances = np.where(np.isfinite(variances) & (spread > 0), variances, 0)
+        deviation = np.sqrt((variances / 2).sum(axis=1).max(axis=0))
+        for times in (SWAMPED, INFLATED):
+            if (wild := deviation / math.sqrt(times) > spread).any():
+                yield Flaw(
+                    f"the variance of {self._named(wild)} is over {times} times what most of the "
+                    "first traces show, which can hide a leak; look for glitched traces or drift",
+                    bars_a_pass=times == SWAMPED,
+                )
+                deviation[wild] = 0
 
     def of_untested(self, order: int, untested: list[Mask]) -> Iterator[Flaw]:
         """`untested` has a mask for each fixed value."""

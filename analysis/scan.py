@@ -65,7 +65,7 @@ class Scan:
                 f"{MAX_BYTES >> 30} GiB for their sums; take a range at a time, with --samples"
             )
         pilot = stored.pilot()
-        self.clipped = pilot.clipped()
+        self.clipped, self.spread = pilot.clipped(), pilot.spread()
         self._centre = pilot.centre() if battery.multivariate else None
         self._bins = pilot.bins() if battery.chi2 else None
         self._second_halves = self._find_halves() if battery.halves else np.empty(0, np.intp)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import leakbench
-from leakbench.analysis import scan, stored
+from leakbench.analysis import pilot, scan, stored
 from leakbench.analysis.multivariate import Multivariate
 from tests.analysis import plain
 from tests.stored import add_shares, analyze, noise, write
@@ -345,3 +345,28 @@ def test_a_few_outliers_raise_no_third_order_alarm(tmp_path):
     report = analyze(tmp_path, traces, labels, orders=[3], alpha=1e-4)
     assert report.curves["order3"][0] > report.tests[0].threshold > report.tests[0].max_abs_t
     assert not report.findings
+
+
+@pytest.mark.parametrize("row", [0, 900])
+@pytest.mark.parametrize("pilot_traces", [256, 4])
+def test_a_glitch_that_hides_a_leak_is_no_pass(tmp_path, monkeypatch, row, pilot_traces):
+    monkeypatch.setattr(pilot, "PILOT_TRACES", pilot_traces)
+    traces, labels = noise(samples=2000)
+    assert not analyze(tmp_path, traces, labels).warnings
+    traces[labels == 1, 10] += 20
+    traces[row] = -32768
+    report = analyze(tmp_path, traces, labels)
+    assert (report.verdict, "glitched" in report.reason) == ("inconclusive", True)
+    expected = plain.univariate_t(traces[labels == 1], traces[labels == 0], 1)
+    assert_allclose(report.curves["order1"], expected)
+
+
+def test_a_smaller_glitch_is_named_and_sparse_samples_are_not(tmp_path):
+    traces, labels = noise()
+    traces[:, 1:3] = 0
+    traces[::50, 1], traces[900, 2] = 1, 30_000
+    traces[900, 20] = 4000
+    report = analyze(tmp_path, traces, labels)
+    assert report.verdict == "pass"
+    (warning,) = report.warnings
+    assert "variance of sample 20 is over 10 times" in warning
