@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leakbench.analysis.scores import Mask
+from leakbench.analysis.scores import Mask, Score
 from leakbench.analysis.stored import Stored
 from leakbench.analysis.sums import Doubles
 from leakbench.analysis.threshold import CLASSIC
@@ -18,6 +18,8 @@ from leakbench.datasets.contents import REACHED
 UNBALANCED = 4
 # A variance this many times the usual one shrinks t to a third, and to a tenth.
 INFLATED, SWAMPED = 10, 100
+# Copies in another order differ by rounding.
+ZERO_T = 1e-7
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,14 @@ class Quality:
                     bars_a_pass=times == SWAMPED,
                 )
                 deviation[wild] = 0
+
+    def of_copies(self, t_tests: list[tuple[Columns, Score]]) -> Iterator[Flaw]:
+        for each in self._columns:
+            scores = [score for columns, score in t_tests if columns is each and score.comparisons]
+            varies = any((one.variance > 0).any() for one in each.classes)
+            if varies and scores and all((np.abs(score.t) < ZERO_T).all() for score in scores):
+                text = "every t is 0 although samples vary; are the classes copies of each other?"
+                yield Flaw(text, bars_a_pass=True)
 
     def of_untested(self, order: int, untested: list[Mask]) -> Iterator[Flaw]:
         """`untested` has a mask for each fixed value."""

@@ -67,6 +67,7 @@ class Replay:
         self._flaws += quality.of_samples(self._scan.clipped)
         t_tests = list(self._t_tests(columns, quality))
         self._flaws += quality.of_outliers(self._scan.spread)
+        self._flaws += quality.of_copies(t_tests)
         others = [score for each in columns for score in self._other_tests(each)]
         count = sum(score.comparisons for score in [*(score for _, score in t_tests), *others])
         degrees = min(each.comparison.degrees_of_freedom() for each in columns)

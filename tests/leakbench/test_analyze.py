@@ -370,3 +370,11 @@ def test_a_smaller_glitch_is_named_and_sparse_samples_are_not(tmp_path):
     assert report.verdict == "pass"
     (warning,) = report.warnings
     assert "variance of sample 20 is over 10 times" in warning
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_two_copies_of_one_set_are_no_pass(tmp_path, step):
+    traces = noise()[0] / 7
+    copies = write(tmp_path, traces, name="a.npz"), write(tmp_path, traces[::step], name="b.npz")
+    report = leakbench.analyze(*copies, orders=[1, 2, 3])
+    assert (report.verdict, "copies" in report.reason) == ("inconclusive", True)
