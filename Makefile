@@ -37,7 +37,8 @@ check-wheel: setup
 
 # Shorter runs than the campaigns' own. `make gate GATE=--update` accepts the present state.
 WHOLE := $(patsubst configs/%.toml,%,$(wildcard configs/mlkem/decaps*.toml))
-PARTS := $(filter-out $(WHOLE) chips/% models/%,$(patsubst configs/%.toml,%,$(wildcard configs/*/*.toml)))
+GATED := $(foreach family,gadgets mlkem twins,$(wildcard configs/$(family)/*.toml))
+PARTS := $(filter-out $(WHOLE),$(patsubst configs/%.toml,%,$(GATED)))
 
 gate: setup
 	@$(BIN)/leakbench gate $(PARTS) --traces 10000 --baseline .ci/baseline-parts.toml \

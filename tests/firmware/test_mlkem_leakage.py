@@ -68,7 +68,7 @@ def test_with_masks_off_every_stage_on_a_secret_leaks():
     report = evaluate(bench, masks_off=True)
     addresses, t = report.curves["addresses"], np.abs(report.curves["order1"])
     places = {address: bench.source_map.locate(int(address)) for address in np.unique(addresses)}
-    own = [address for address, place in places.items() if place.file.endswith("/decaps.c")]
+    own = [address for address, place in places.items() if "/decaps.c:" in place.file_line]
     outside = ~np.isin(addresses, own)
     edges = np.flatnonzero(np.diff(outside, prepend=False, append=False)).reshape(-1, 2)
     stages = [(places[addresses[start]].function, t[start:stop].max()) for start, stop in edges]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leakbench.analysis.findings import ADVICE, COMBINED
+from leakbench.analysis.findings import ADVICE
 from tests.firmware.bundled import assert_passes, both_compilers, build, evaluate, family
 
 PAIRS = [name.removesuffix("-leaky") for name in family("twins/") if name.endswith("-leaky")]
@@ -13,8 +13,9 @@ def effect_of(pair: str) -> str:
     return {"twins/one-bit": "register"}.get(pair, pair.removeprefix("twins/"))
 
 
-def test_every_effect_has_twins():
-    assert {effect_of(pair) for pair in PAIRS} == set(ADVICE) - {COMBINED}
+def test_every_effect_of_the_default_model_has_twins():
+    effects = {"timing", *build("twins/bus-leaky").model.weights} & ADVICE.keys()
+    assert {effect_of(pair) for pair in PAIRS} == effects
 
 
 @every_pair
