@@ -202,3 +202,11 @@ def test_the_cache_misses_when_a_reference_or_a_model_changes_or_it_is_damaged(r
     repo.write("offset.txt", "0")
     repo.write("m.toml", "weights = { value = 1, register = 1 }")
     assert repo.outcome() == (1, ["new"])
+
+
+def test_an_accepted_branch_on_the_secret_passes_although_one_class_never_takes_it(repo):
+    repo.code("    ldrd r2, r3, [r0]\n    cmp r2, r3\n    beq 1f\n    adds r2, #1\n1:\n")
+    repo.accept()
+    status, kinds = repo.outcome()
+    assert (status, set(kinds)) == (0, {"known"})
+    assert any("too few traces" in note for note in repo.gate().campaigns[0].notes)

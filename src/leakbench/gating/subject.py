@@ -58,7 +58,9 @@ class Subject:
             return f"a gate needs {MIN_CLASS_FOR_A_PASS} traces in each class"
         if untested := [test.order for test in report.tests if not test.comparisons]:
             return f"too few traces reached any instruction to test order {untested[0]}"
-        if rare := too_rare(report):
+        # Behind a branch on the secret lies code that one class may never reach.
+        branches = any(finding.effect == "timing" for finding in report.findings)
+        if not branches and (rare := too_rare(report)):
             return rare
         has_window = report.settings["window"] or not report.samples
         return missed_window(self.bench, set(_traced(report))) if has_window else None
