@@ -73,6 +73,43 @@ class Program:
         (column, term) that met a copy of `public`: output bytes, each as its value by trace.
         """
 
+@final
+class Chip:
+    """One STM32 that boots from its flash. It stays in the thread that made it."""
+
+    baud: Final[int | None]
+    """Of USART1, if it is on and routed to its pins."""
+    trigger: Final[bool]
+    since_trigger: Final[int | None]
+    """Cycles since the trigger's first rise after `arm`."""
+    cycles: Final[int]
+    high_cycles: Final[int]
+    """With the trigger high. Like `cycles` and `rng_reads`, it counts from power-up."""
+    rng_reads: Final[int]
+    lowest_stack: Final[int]
+    def __init__(
+        self,
+        name: str,
+        flash: bytes,
+        ram: Sequence[tuple[int, int]],
+        weights: Sequence[int],
+        seed: int,
+    ) -> None:
+        """`ram` has starts and sizes, and `weights` the power of a bit of each of `TERMS`."""
+    def reset(self) -> None: ...
+    def run(self, cycles: int) -> bool:
+        """Stops early, with True, if it waits for a byte or has locked up."""
+    def set_clock(self, hz: int) -> None: ...
+    def receive(self, bytes: bytes) -> None: ...
+    def sent(self) -> bytes: ...
+    def arm(self, first: int, count: int, log: bool = False) -> None:
+        """Keep the power of these cycles after the trigger's next rise."""
+    def upset(self, effect: str, first: int, count: int) -> None:
+        """After `arm`: "skip" the instructions of these cycles, or "halt" or "reset" there."""
+    def power(self) -> NDArray[np.uint32]: ...
+    def log(self) -> NDArray[np.uint32]:
+        """The cycle, address, link register and stack pointer of each step under the trigger."""
+
 def simd_paths() -> list[str]:
     """The vector paths of this CPU, fastest first."""
 

@@ -1,5 +1,6 @@
 //! The `leakbench._engine` module. Its types are documented in `src/leakbench/_engine.pyi`.
 
+mod board;
 mod job;
 mod program;
 mod sums;
@@ -40,6 +41,7 @@ fn _engine(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("LANES", LANES)?;
     module.add("TERMS", Term::ALL.map(|(_, name, key)| (name, key)))?;
     module.add("Fault", module.py().get_type::<job::Fault>())?;
+    module.add_class::<board::Chip>()?;
     module.add_class::<program::Program>()?;
     module.add_class::<job::Totals>()?;
     module.add_class::<tally::Tally>()?;

@@ -1,6 +1,7 @@
 //! One thread's emulator: runs batches of up to [`LANES`] traces.
 
 mod alu;
+pub mod board;
 mod chip_specific;
 mod cpu;
 mod dsp;

@@ -1,6 +1,6 @@
 //! What all traces and threads share: memory at power-up, the rules of the run, and decoded code.
 
-mod cycles;
+pub(crate) mod cycles;
 mod flow;
 mod image;
 mod loops;
