@@ -20,7 +20,7 @@ $(UV):
 
 $(STAMP): $(UV) pyproject.toml $(ENGINE)
 	$(UV) pip install --quiet --python $(BIN)/python --reinstall-package leakbench \
-		--compile-bytecode --editable '.[cluster,lascar,scared]' --group dev
+		--compile-bytecode --editable '.[cluster,hardware,lascar,scared]' --group dev
 	rm -f .venv/installed-*
 	touch $@
 

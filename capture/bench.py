@@ -1,6 +1,6 @@
 """A campaign made ready to run: built, laid out in memory, and with its references loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from leakbench.capture.batches import Schedule
@@ -29,7 +29,12 @@ class Bench:
     source_map: SourceMap
 
     @classmethod
-    def of(cls, campaign: Campaign, every_file: Sequence[str] = ()) -> "Bench":
+    def of(
+        cls,
+        campaign: Campaign,
+        every_file: Sequence[str] = (),
+        load: Callable[[Campaign, Chip, Buffers, Sequence[str]], Firmware] = load_firmware,
+    ) -> "Bench":
         """`every_file` are compiler flags for the harness and runtime as well as the sources."""
         chip, buffers = chip_of(campaign), Buffers(campaign)
         if buffers.block_size > chip.ram.size:
@@ -39,7 +44,7 @@ class Bench:
         stimuli = Stimuli(campaign, buffers)
         if campaign.tables.reference.inputs:
             _check_repeatable(campaign, stimuli)
-        firmware = load_firmware(campaign, chip, buffers, every_file)
+        firmware = load(campaign, chip, buffers, every_file)
         memory = MemoryMap(firmware, chip, buffers)
         return cls(campaign, chip, model, buffers, stimuli, firmware, memory, firmware.source_map())
 

@@ -18,12 +18,16 @@ from leakbench.capture.buffers import Buffers, Spot
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.chips import Chip
 from leakbench.capture.elf import EXPORT_PREFIX, Elf, Symbol, symbols_of
-from leakbench.capture.harness import ENTRY, write_harness
+from leakbench.capture.harness import BOARD_ENTRY, ENTRY, write_harness
 from leakbench.capture.source_map import SourceMap
 from leakbench.capture.toolchain import FIRMWARE, Toolchain, ToolError
 from leakbench.errors import InputError, suggest
 
 RUNTIME = [FIRMWARE / "runtime" / "random.c", FIRMWARE / "libc" / "libc.c"]
+BOARD_RUNTIME = [
+    FIRMWARE / name
+    for name in ("hal/startup.S", "hal/hal.c", "runtime/simpleserial.c", "runtime/server.c")
+]
 # Without these the compiler turns the loop in memcpy into a call of memcpy.
 RUNTIME_FLAGS = ["-fno-builtin", "-fno-strict-aliasing"]
 ABI_FLAGS = ("-mfloat-abi=", "-mfpu=")
@@ -85,15 +89,20 @@ class Firmware:
 
 
 def load_firmware(
-    campaign: Campaign, chip: Chip, buffers: Buffers, every_file: Sequence[str] = ()
+    campaign: Campaign,
+    chip: Chip,
+    buffers: Buffers,
+    every_file: Sequence[str] = (),
+    board: bool = False,
 ) -> Firmware:
-    """`every_file` are flags for the harness and runtime as well as the campaign's sources."""
+    """`every_file` are flags for the harness and runtime as well as the campaign's sources.
+    Firmware for a `board` also gets start-up code and the server."""
     if path := campaign.tables.firmware.elf:
         with campaign.blaming("firmware.elf"):
             return Firmware(campaign, Elf.read(campaign.resolve(path)))
     with tempfile.TemporaryDirectory(prefix="leakbench-", ignore_cleanup_errors=True) as folder:
         try:
-            return _Build(campaign, Path(folder), every_file).firmware(chip, buffers)
+            return _Build(campaign, Path(folder), every_file).firmware(chip, buffers, board)
         except ToolError as error:
             raise campaign.error("firmware", error) from None
 
@@ -118,11 +127,11 @@ class _Build:
         compiler = campaign.tables.firmware.compiler
         self._tools = Toolchain(compiler, campaign.folder, [*abi, *every_file])
 
-    def firmware(self, chip: Chip, buffers: Buffers) -> Firmware:
+    def firmware(self, chip: Chip, buffers: Buffers, board: bool) -> Firmware:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             try:
                 compiling = pool.map(self._unit, self._sources(), count())
-                runtime = pool.map(self._runtime, RUNTIME)
+                runtime = pool.map(self._runtime, RUNTIME + BOARD_RUNTIME * board)
                 units, objects = list(compiling), list(runtime)
             except BaseException:
                 self._tools.stop()  # or an error, or Ctrl-C, would wait for the other files
@@ -134,11 +143,12 @@ class _Build:
         exported = {name for unit in units for name, s in unit.symbols.items() if s.is_global}
         aliases |= {name: name for name in self._looked_up() if name in exported}
         harness = self._folder / "harness.S"
-        harness.write_text(write_harness(self._campaign, chip, buffers, aliases, defined))
+        harness.write_text(write_harness(self._campaign, chip, buffers, aliases, defined, board))
         # The sources come first, so that their own memcpy and its kin win over ours.
         objects = [*(unit.object for unit in units), self._runtime(harness), *objects]
         objects.sort(key=lambda path: path.suffix == ".a")
-        output = self._tools.link(objects, self._folder / "firmware.elf", chip, ENTRY)
+        entry = BOARD_ENTRY if board else ENTRY
+        output = self._tools.link(objects, self._folder / "firmware.elf", chip, entry, board)
         return Firmware(self._campaign, Elf.read(output), self._tools.version(), aliases)
 
     def _source_flags(self) -> list[str]:

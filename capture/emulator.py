@@ -61,6 +61,10 @@ class Emulator:
         """Without tracing."""
         return self._execute(batch, self._program.run)[0]
 
+    def outputs(self, batch: Batch, names: Collection[str]) -> dict[str, Bytes]:
+        """These buffers after the call, and the checked ones."""
+        return self._execute(batch, self._program.run, names)[2]
+
     def fold(self, batch: Batch, tally: _engine.Tally, group: int) -> _engine.Totals:
         return self._execute(batch, lambda job: self._program.fold(job, tally, group))[0]
 
@@ -79,7 +83,7 @@ class Emulator:
         """The (column, term) that handle a copy of an output that is declared public."""
         if not (names := [n for n, data in self.bench.campaign.tables.data.items() if data.public]):
             return []
-        outputs = self._execute(batch, self._program.run, names)[2]
+        outputs = self.outputs(batch, names)
         public = [column.tobytes() for name in names for column in outputs[name].T]
         return self._execute(batch, lambda job: self._program.explain(job, tally, [], public))[0][1]
 
@@ -90,7 +94,7 @@ class Emulator:
             masks_off=self.masks_off,
             stack_arguments=self.bench.buffers.stack_bytes,
             early_inputs=self._mask_seed(stimulus.batch),
-            inputs=[*self._memory_inputs(stimulus.inputs), *self._arguments(stimulus.inputs)],
+            inputs=[*memory_inputs(self.bench, stimulus.inputs), *self._arguments(stimulus.inputs)],
             outputs=outputs,
         )
 
@@ -124,28 +128,6 @@ class Emulator:
         rows = self.bench.stimuli.mask_seed(batch, self.masks_off)
         return [Transfer(False, elf.symbol(MASK_SEED).address, rows)]
 
-    def _memory_inputs(self, inputs: dict[str, Bytes]) -> list[Transfer]:
-        """A strided buffer has zeros in its gaps, where others may lie; such buffers merge."""
-        zeroed = {
-            name: np.zeros((1, buffer.packing.size), np.uint8)
-            for name, buffer in self.bench.buffers.by_name.items()
-            if buffer.data.role == "output" and buffer.data.symbol
-        }
-        placed = [
-            (self.bench.memory.addresses[name], rows) for name, rows in (zeroed | inputs).items()
-        ]
-        transfers: list[Transfer] = []
-        for address, rows in sorted(placed, key=lambda item: item[0]):
-            if transfers and address < transfers[-1].start + transfers[-1].rows.shape[1]:
-                _, start, earlier = transfers.pop()
-                width = max(earlier.shape[1], address - start + rows.shape[1])
-                merged = np.zeros((max(len(earlier), len(rows)), width), np.uint8)
-                merged[:, : earlier.shape[1]] = earlier
-                merged[:, address - start :][:, : rows.shape[1]] |= rows
-                address, rows = start, merged
-            transfers.append(Transfer(False, address, rows))
-        return transfers
-
     def _arguments(self, inputs: dict[str, Bytes]) -> list[Transfer]:
         stack = self.bench.memory.stack_top - self.bench.buffers.stack_bytes
         transfers = []
@@ -175,3 +157,24 @@ class Emulator:
         lines += [f"  called from {locate(caller)}" for caller in callers[:3]]
         lines += [_REMEDIES[kind]] if kind in _REMEDIES else []
         return (StepLimitError if kind == "steps" else TargetError)("\n".join(lines))
+
+
+def memory_inputs(bench: Bench, inputs: dict[str, Bytes]) -> list[Transfer]:
+    """A strided buffer has zeros in its gaps, where others may lie; such buffers merge."""
+    zeroed = {
+        name: np.zeros((1, buffer.packing.size), np.uint8)
+        for name, buffer in bench.buffers.by_name.items()
+        if buffer.data.role == "output" and buffer.data.symbol
+    }
+    placed = [(bench.memory.addresses[name], rows) for name, rows in (zeroed | inputs).items()]
+    transfers: list[Transfer] = []
+    for address, rows in sorted(placed, key=lambda item: item[0]):
+        if transfers and address < transfers[-1].start + transfers[-1].rows.shape[1]:
+            _, start, earlier = transfers.pop()
+            width = max(earlier.shape[1], address - start + rows.shape[1])
+            merged = np.zeros((max(len(earlier), len(rows)), width), np.uint8)
+            merged[:, : earlier.shape[1]] = earlier
+            merged[:, address - start :][:, : rows.shape[1]] |= rows
+            address, rows = start, merged
+        transfers.append(Transfer(False, address, rows))
+    return transfers

@@ -8,7 +8,9 @@ from leakbench.capture.chips import Chip
 from leakbench.capture.toolchain import TEMPLATES
 
 ENTRY = "leakbench_run"
+BOARD_ENTRY = "leakbench_reset"
 BUFFERS = "leakbench_buffers"
+GENERATORS = {"word": "leakbench_random_word", "bytes": "leakbench_random_bytes"}
 
 
 def write_harness(
@@ -17,6 +19,7 @@ def write_harness(
     buffers: Buffers,
     aliases: Mapping[str, str],
     defined: Collection[str],
+    board: bool = False,
 ) -> str:
     """`aliases` are the global names of static symbols; `defined` all names in the sources."""
     tables = campaign.tables
@@ -34,12 +37,12 @@ def write_harness(
 
     arguments = [operation(word) for word in buffers.arguments]
     supplied = {
-        name: f"leakbench_random_{kind}"
+        name: GENERATORS[kind]
         for kind, names in (("word", tables.randomness.word), ("bytes", tables.randomness.bytes))
         for name in names
         if name.rpartition(":")[2] not in defined and not name.startswith("leakbench_random_")
     }
-    return TEMPLATES.get_template("harness.S.jinja").render(
+    return TEMPLATES.get_template("harness/harness.S.jinja").render(
         function=aliases[tables.call.function],
         setup=[aliases[name] for name in tables.call.setup],
         in_registers=arguments[:ARGUMENT_REGISTERS],
@@ -49,6 +52,7 @@ def write_harness(
         returned_bytes=buffers.returned.packing.size if buffers.returned else 0,
         block_size=buffers.block_size,
         supplied=supplied,
-        kept=[*aliases.values(), *supplied],
+        kept=[*aliases.values(), *supplied, *(GENERATORS.values() if board else ())],
+        board=board,
         trigger_port=chip.trigger_port,
     )

@@ -21,7 +21,7 @@ TIME_LIMIT_SECONDS = 600
 MAX_MESSAGE_LINES = 20
 
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(FIRMWARE / "harness"),
+    loader=jinja2.FileSystemLoader(FIRMWARE),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -98,10 +98,13 @@ class Toolchain:
             raise
         return output
 
-    def link(self, objects: Sequence[Path], output: Path, chip: Chip, entry: str) -> Path:
+    def link(
+        self, objects: Sequence[Path], output: Path, chip: Chip, entry: str, board: bool = False
+    ) -> Path:
         """Keeps what `entry` or the section `.leakbench_keep` refers to."""
         script = output.with_suffix(".ld")
-        script.write_text(TEMPLATES.get_template("link.ld.jinja").render(chip=chip, entry=entry))
+        template = TEMPLATES.get_template(f"{'hal' if board else 'harness'}/link.ld.jinja")
+        script.write_text(template.render(chip=chip, entry=entry))
         support = ["-nostdlib", "-lgcc"] if self.compiler == "gcc" else ["-O2", "-g"]
         options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
         self._run([*objects, *options, "-o", output], "linking", output.parent)

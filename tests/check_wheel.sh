@@ -20,4 +20,13 @@ grep --quiet '"verdict": "leak"' own/report.json
 env/bin/leakbench gate twins/bus-fixed --traces 2000 --baseline baseline.toml --update >/dev/null
 echo 'int twice(int x) { return 2 * x; }' >twice.c
 env/bin/leakbench init twice twice.c >/dev/null
+
+# The hardware extra as a user gets it, with the old numpy that it forces.
+wheel=$(echo dist/*.whl)
+"$uv" pip install --quiet --python env/bin/python "${wheel}[hardware]" pytest
+"$uv" pip check --quiet --python env/bin/python
+env/bin/python -c 'import numpy; assert numpy.__version__.startswith("1.26")'
+mkdir tests
+cp -r "$checkout"/tests/{__init__.py,conftest.py,project.py,boards} tests
+env/bin/python -m pytest --quiet tests/boards/test_capture.py
 echo "The wheel works."

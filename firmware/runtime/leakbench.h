@@ -13,4 +13,25 @@
 uint32_t leakbench_random_word(void);
 void leakbench_random_bytes(uint8_t *out, size_t length);
 
+/*
+ * Uniform below `bound`, which needs `bits` bits; at most 16. On a board a retry would shift the
+ * rest of the trace, so there two words are scaled instead, to within 2^-48 of uniform.
+ */
+static inline uint32_t leakbench_random_below(uint32_t bound, unsigned bits)
+{
+#ifdef LEAKBENCH_BOARD
+    uint32_t carry = (uint32_t)((uint64_t)leakbench_random_word() * bound >> 32);
+
+    (void)bits;
+    return (uint32_t)(((uint64_t)leakbench_random_word() * bound + carry) >> 32);
+#else
+    uint32_t candidate;
+
+    do
+        candidate = leakbench_random_word() & ((1u << bits) - 1);
+    while (candidate >= bound);
+    return candidate;
+#endif
+}
+
 #endif

@@ -1,15 +1,13 @@
 /* ChaCha with 8 rounds (Bernstein, 2008), a 32-bit block counter and a zero nonce. */
 #include <string.h>
 
+#include "../hal/hal.h"
 #include "leakbench.h"
+#include "masks.h"
 
 enum { BLOCK_WORDS = 16, DOUBLE_ROUNDS = 4 };
 
-/* The host writes this before each trace. */
-struct {
-    uint32_t key[8];
-    uint32_t enabled; /* all ones, or zero to turn the masks off */
-} leakbench_mask_seed;
+leakbench_seed leakbench_mask_seed;
 
 static struct {
     uint32_t unread;
@@ -59,13 +57,51 @@ __attribute__((noinline)) static void refill(void)
     stream.unread = BLOCK_WORDS;
 }
 
+#ifdef LEAKBENCH_BOARD
+static uint32_t next_word(void)
+#else
 /* Never inlined: the emulator counts random bytes by the calls of this function. */
 __attribute__((noinline)) uint32_t leakbench_random_word(void)
+#endif
 {
     if (stream.unread == 0)
         refill();
     return stream.block[BLOCK_WORDS - stream.unread--];
 }
+
+#ifdef LEAKBENCH_BOARD
+
+static struct {
+    uint32_t taken, count;
+    const uint32_t *words;
+    bool from_rng;
+} ahead;
+
+__attribute__((noinline)) static uint32_t fresh_word(void)
+{
+    return ahead.from_rng ? leakbench_hal_rng_word() & leakbench_mask_seed.enabled : next_word();
+}
+
+void leakbench_draw_ahead(uint32_t *pool, uint32_t count, bool from_rng)
+{
+    ahead.taken = 0, ahead.count = count, ahead.words = pool, ahead.from_rng = from_rng;
+    for (uint32_t i = 0; i < count; i++)
+        pool[i] = fresh_word();
+}
+
+uint32_t leakbench_words_taken(void)
+{
+    return ahead.taken;
+}
+
+__attribute__((noinline)) uint32_t leakbench_random_word(void)
+{
+    uint32_t position = ahead.taken++;
+
+    return position < ahead.count ? ahead.words[position] : fresh_word();
+}
+
+#endif
 
 void leakbench_random_bytes(uint8_t *out, size_t length)
 {

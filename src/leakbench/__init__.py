@@ -11,16 +11,23 @@ from leakbench.location import Location
 
 if TYPE_CHECKING:
     from leakbench.analysis.findings import Finding
-    from leakbench.api import Plan, build, plan, run
+    from leakbench.api import build, plan, run
+    from leakbench.boards.capture import CaptureStatus
+    from leakbench.boards.costs import Cost, cycles
+    from leakbench.boards.diagnosis import Check, doctor
     from leakbench.campaigns import bundled_campaigns
     from leakbench.gating.api import gate
     from leakbench.gating.result import GateResult
+    from leakbench.plans import Plan
     from leakbench.report import OrderResult, Report
     from leakbench.scaffold import init
     from leakbench.schema import campaign_schema
     from leakbench.stored_api import analyze, export, to_lascar, to_scared
 
 __all__ = [
+    "CaptureStatus",
+    "Check",
+    "Cost",
     "Finding",
     "GateResult",
     "InputError",
@@ -34,6 +41,8 @@ __all__ = [
     "build",
     "bundled_campaigns",
     "campaign_schema",
+    "cycles",
+    "doctor",
     "export",
     "gate",
     "init",
@@ -45,15 +54,20 @@ __all__ = [
 
 # Imported on first use, so that the command starts at once and can be interrupted from then on.
 _MODULES = {
+    "CaptureStatus": "boards.capture",
+    "Check": "boards.diagnosis",
+    "Cost": "boards.costs",
     "Finding": "analysis.findings",
     "GateResult": "gating.result",
     "OrderResult": "report",
-    "Plan": "api",
+    "Plan": "plans",
     "Report": "report",
     "analyze": "stored_api",
     "build": "api",
     "bundled_campaigns": "campaigns",
     "campaign_schema": "schema",
+    "cycles": "boards.costs",
+    "doctor": "boards.diagnosis",
     "export": "stored_api",
     "gate": "gating.api",
     "init": "scaffold",

@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -18,19 +19,15 @@ from leakbench.capture.workers import Workers, job_count
 from leakbench.errors import InputError, TargetError
 from leakbench.evaluation import Evaluation
 from leakbench.output import circumstances, make_folder, write_report, writing
+from leakbench.plans import Plan
 from leakbench.report import Report
 
+if TYPE_CHECKING:
+    from leakbench.boards.capture import CaptureStatus
+    from leakbench.boards.session import Session
 
-@dataclass(frozen=True)
-class Plan:
-    """What a run would take, estimated from a short one."""
-
-    traces: int
-    fixed_values: int
-    samples: float
-    seconds: float
-    memory_bytes: int
-    dataset_bytes: int
+EMULATOR = "emulator"
+BoardSettings = StrPath | Mapping[str, Any]
 
 
 def run(
@@ -51,22 +48,38 @@ def run(
     out: StrPath | None = None,
     save: bool = False,
     progress: Progress | None = None,
+    target: str = EMULATOR,
+    board: BoardSettings | None = None,
+    simulate_board: bool = False,
+    monitor: "Callable[[CaptureStatus], None] | None" = None,
 ) -> Report:
-    """Run one campaign on the emulator: a file, or a bundled name such as "mlkem/tomsg".
+    """Run one campaign: a file, or a bundled name such as "mlkem/tomsg".
 
     The arguments from `traces` to `max_distance` replace the campaign's own. With `out`, that
     folder gets report.json, report.html and t.npz, and with `save` the dataset too. `progress`
     is called with the traces done and their total. `scheduler` is the address of a Dask cluster.
+
+    `target` may be "cw-f303" or "cw-f407", a ChipWhisperer or with `simulate_board` the software
+    board. `board` is a file or a mapping of settings. Such a run always saves its dataset in `out`
+    and resumes it, and calls `monitor` after each trace.
 
     Raises `InputError` for bad input. A crash or a wrong output gives an inconclusive report.
     """
     started = time.perf_counter()
     if save and out is None:
         raise InputError("save needs out, the folder to write to")
-    found = _find(campaign)
-    bench = _prepare(
-        *found, traces, seed, model, shares, orders, bivariate, trivariate, max_distance
+    loaded = load(
+        campaign, shares, traces, seed, model, orders, bivariate, trivariate, max_distance
     )
+    if session := board_session(target, board, simulate_board):
+        from leakbench.boards import run as on_board
+
+        if scheduler is not None:
+            raise InputError("a board is captured by one machine; leave out the scheduler")
+        modes, folder = (masks_off, random_vs_random), None if out is None else Path(out)
+        watch = on_board.both(monitor, progress)
+        return on_board.run(loaded, session, modes, job_count(jobs), folder, watch)
+    bench = bench_of(loaded)
     with (
         Workers(job_count(jobs)) as workers,
         closing(
@@ -109,26 +122,48 @@ def plan(
     trivariate: bool | None = None,
     max_distance: int | None = None,
     jobs: int | None = None,
+    target: str = EMULATOR,
+    board: BoardSettings | None = None,
 ) -> Plan:
     """Estimate the time, memory and disk that `run` would take with these arguments.
 
     Raises `InputError` for bad input, and `TargetError` if the firmware fails.
     """
-    bench = _prepare(
-        *_find(campaign), traces, seed, model, shares, orders, bivariate, trivariate, max_distance
+    loaded = load(
+        campaign, shares, traces, seed, model, orders, bivariate, trivariate, max_distance
     )
+    if session := board_session(target, board):
+        from leakbench.boards import estimate
+
+        return estimate.plan(loaded, session)
     with Workers(job_count(jobs)) as workers:
-        return _plan(bench, workers)
+        return _plan(bench_of(loaded), workers)
 
 
-def build(campaign: StrPath, out: StrPath, *, shares: int | None = None) -> Path:
+def build(
+    campaign: StrPath, out: StrPath, *, shares: int | None = None, target: str = EMULATOR
+) -> Path:
     """Build and check a campaign's firmware, and return its path: firmware.elf in `out`."""
-    bench = _prepare(*_find(campaign), shares=shares)
+    loaded, session = load(campaign, shares), board_session(target)
+    bench = session.image(loaded).bench if session else bench_of(loaded)
     bench.specification()
     with writing(out):
         Path(out).mkdir(parents=True, exist_ok=True)
         (path := Path(out, "firmware.elf")).write_bytes(bench.firmware.elf.content)
     return path
+
+
+def board_session(
+    target: str, board: BoardSettings | None = None, simulate: bool = False
+) -> "Session | None":
+    """`None` for the emulator."""
+    if target != EMULATOR:
+        from leakbench.boards.session import Session
+
+        return Session(target, board, simulate)
+    if board or simulate:
+        raise InputError("a board's options need --target cw-f303 or cw-f407")
+    return None
 
 
 def _find(campaign: StrPath) -> tuple[str, Path]:
@@ -138,18 +173,17 @@ def _find(campaign: StrPath) -> tuple[str, Path]:
     return found.popitem()
 
 
-def _prepare(
-    name: str,
-    path: Path,
+def load(
+    campaign: StrPath,
+    shares: int | None = None,
     traces: int | None = None,
     seed: int | None = None,
     model: StrPath | None = None,
-    shares: int | None = None,
     orders: Sequence[int] | None = None,
     bivariate: bool | None = None,
     trivariate: bool | None = None,
     max_distance: int | None = None,
-) -> Bench:
+) -> Campaign:
     # A campaign's paths are relative to its file, and a caller's to the working folder.
     if model is not None and (model := os.fspath(model)).lower().endswith(".toml"):
         model = str(Path(model).absolute())
@@ -163,10 +197,14 @@ def _prepare(
         "max_distance": max_distance,
     }
     changed = {key: value for key, value in test.items() if value is not None}
+    return Campaign.load(*_find(campaign), changed, shares)
+
+
+def bench_of(campaign: Campaign) -> Bench:
     try:
-        return Bench.of(Campaign.load(name, path, changed, shares))
+        return Bench.of(campaign)
     except OSError as error:  # such as a folder that may not be entered, or a full disk
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{campaign.path}: {error}") from None
 
 
 def _plan(bench: Bench, workers: Workers) -> Plan:

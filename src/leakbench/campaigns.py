@@ -39,7 +39,7 @@ def bundled_files() -> dict[str, Path]:
     files = (
         path
         for path in sorted(CONFIGS.glob("*/*.toml"))
-        if path.parent.name not in ("chips", "models")
+        if path.parent.name not in ("boards", "chips", "models")
     )
     return {f"{path.parent.name}/{path.stem}": path for path in files}
 

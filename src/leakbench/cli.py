@@ -11,6 +11,8 @@ import click
 
 import leakbench
 from leakbench import cli_authoring, cli_stored
+from leakbench.boards import commands as on_boards
+from leakbench.boards.commands import board_options, capture_options, target_option
 from leakbench.cli_options import jobs_option, order_options, out_option, scheduler_option
 from leakbench.errors import InputError, TargetError
 from leakbench.gating.command import gate
@@ -33,13 +35,16 @@ def commands() -> None:
 commands.add_command(cli_stored.analyze)
 commands.add_command(cli_stored.export)
 commands.add_command(gate)
+commands.add_command(on_boards.cycles)
+commands.add_command(on_boards.doctor)
 commands.add_command(cli_authoring.init)
 commands.add_command(cli_authoring.schema)
 
 
 @commands.command()
 @campaigns_argument
-@click.option("--target", type=click.Choice(["emulator"]), expose_value=False, help="Where to run.")
+@board_options
+@capture_options
 @click.option(
     "--traces",
     type=float,  # for 1e6; the campaign's own check refuses a fraction
@@ -65,6 +70,7 @@ def run(
     masks_off: bool,
     random_vs_random: bool,
     scheduler: str | None,
+    simulate_board: bool,
     **options: Any,
 ) -> int:
     """Run fixed-vs-random t-tests.
@@ -74,11 +80,17 @@ def run(
     Exit status: 0 pass, 1 leak, 2 bad input, 3 no verdict.
     """
 
+    changes = {key: options.pop(key) for key in ("samples_per_cycle", "cycles")}
+    options["board"] = on_boards.settings_with(options["board"], changes)
+    on_a_board = options["target"] != "emulator"
+
     def run_one(name: str, campaign: str | Path, folder: Path) -> int:
         if plan:
             show_plan(name, leakbench.plan(campaign, **options))
             return 0
-        with progress_bar(name) as progress:
+        watching = on_boards.live_status(name) if on_a_board else progress_bar(name)
+        with watching as watcher:
+            watch: dict[str, Any] = {"monitor" if on_a_board else "progress": watcher}
             report = leakbench.run(
                 campaign,
                 masks_off=masks_off,
@@ -86,7 +98,8 @@ def run(
                 scheduler=scheduler,
                 out=folder,
                 save=save,
-                progress=progress,
+                simulate_board=simulate_board,
+                **watch,
                 **options,
             )
         show_report(report, folder)
@@ -97,13 +110,14 @@ def run(
 
 @commands.command()
 @campaigns_argument
+@target_option
 @shares_option
 @out_option
-def build(campaigns: Sequence[str], shares: int | None, out: Path | None) -> int:
+def build(campaigns: Sequence[str], target: str, shares: int | None, out: Path | None) -> int:
     """Build each campaign's firmware as DIR/firmware.elf."""
 
     def build_one(name: str, campaign: str | Path, folder: Path) -> int:
-        show(f"{name}: {leakbench.build(campaign, folder, shares=shares)}")
+        show(f"{name}: {leakbench.build(campaign, folder, shares=shares, target=target)}")
         return 0
 
     return _for_each(campaigns, out, build_one)

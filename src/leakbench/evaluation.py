@@ -1,6 +1,6 @@
 """From a prepared campaign to its report: acquire, test, explain, and judge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -28,6 +28,7 @@ SILENT = (
     "failed control: nothing leaks even with masks off, so the test cannot see the secret; "
     "does it reach the traced code, and do the classes differ?"
 )
+EXPECTED_A_LEAK = "failed control: this campaign is expected to leak, and nothing was found"
 TOO_RARE = "ran in too few traces to be tested at order"
 
 
@@ -35,6 +36,41 @@ def too_rare(report: Report) -> str | None:
     """Why code that ran went without a first-order test, if any did."""
     found = (warning for warning in report.warnings if f"{TOO_RARE} 1," in warning)
     return next((f"{warning}; raise the number of traces" for warning in found), None)
+
+
+def settings_of(bench: Bench, masks_off: bool, random_vs_random: bool) -> dict[str, Any]:
+    tables, model = bench.campaign.tables, bench.model
+    return {
+        "function": tables.call.function,
+        "seed": tables.test.seed,
+        "model": tables.test.model.rpartition("/")[2],
+        "weights": model.weights,
+        "noise": float(model.noise),
+        "alpha": tables.test.alpha,
+        "variance": tables.test.variance,
+        "max_distance": tables.test.max_distance,
+        "shares": max(data.shares for data in tables.data.values()),
+        "masks_off": masks_off,
+        "random_vs_random": random_vs_random,
+        "expect": tables.test.expect,
+        "window": tables.test.window.model_dump(by_alias=True, exclude_defaults=True) or None,
+        "public_functions": tables.test.public,
+        "public_outputs": [name for name, data in tables.data.items() if data.public],
+    }
+
+
+def firmware_of(bench: Bench) -> dict[str, Any]:
+    return {
+        "sha256": bench.firmware.elf.digest(),
+        "compiler": bench.firmware.compiler,
+        "chip": bench.campaign.tables.firmware.chip.lower(),
+    }
+
+
+def function_starts(bench: Bench, traced: Iterable[int]) -> list[tuple[int, str]]:
+    """The first traced address of each function, ascending."""
+    runs = groupby(sorted(set(traced)), key=bench.source_map.function)
+    return [(next(addresses), name or "unknown code") for name, addresses in runs]
 
 
 class Evaluation:
@@ -54,12 +90,8 @@ class Evaluation:
         blank = Report(
             campaign=self.bench.campaign.name,
             verdict="inconclusive",
-            settings=self._settings(),
-            firmware={
-                "sha256": self.bench.firmware.elf.digest(),
-                "compiler": self.bench.firmware.compiler,
-                "chip": self.bench.campaign.tables.firmware.chip.lower(),
-            },
+            settings=settings_of(self.bench, self._masks_off, self._random_vs_random),
+            firmware=firmware_of(self.bench),
         )
         try:
             if self._test.bivariate or self._test.trivariate or self._test.max_distance:
@@ -71,26 +103,6 @@ class Evaluation:
             return self._judge(self._measured(blank, progress))
         except TargetError as error:
             return replace(blank, reason=str(error))
-
-    def _settings(self) -> dict[str, Any]:
-        tables, model = self.bench.campaign.tables, self.bench.model
-        return {
-            "function": tables.call.function,
-            "seed": self._test.seed,
-            "model": self._test.model.rpartition("/")[2],
-            "weights": model.weights,
-            "noise": float(model.noise),
-            "alpha": self._test.alpha,
-            "variance": self._test.variance,
-            "max_distance": self._test.max_distance,
-            "shares": max(data.shares for data in tables.data.values()),
-            "masks_off": self._masks_off,
-            "random_vs_random": self._random_vs_random,
-            "expect": self._test.expect,
-            "window": self._test.window.model_dump(by_alias=True, exclude_defaults=True) or None,
-            "public_functions": self._test.public,
-            "public_outputs": [name for name, data in tables.data.items() if data.public],
-        }
 
     def _analyse(
         self, acquisition: Acquisition, orders: list[int], more: int = 0, traces: int = 0
@@ -115,11 +127,6 @@ class Evaluation:
             "threshold": analysis.threshold,
             "max_abs_t": [test.max_abs_t for test in self._order_results(analysis)],
         }
-
-    def _functions(self, traced: set[int]) -> list[tuple[int, str]]:
-        """The first traced address of each function, ascending."""
-        runs = groupby(sorted(traced), key=self.bench.source_map.function)
-        return [(next(addresses), name or "unknown code") for name, addresses in runs]
 
     def _measured(self, blank: Report, progress: Progress | None) -> Report:
         acquisition, costs = self.acquisition, self.acquisition.costs
@@ -162,7 +169,10 @@ class Evaluation:
             checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
             silent_functions=self._silent(traced, findings) if lists_silent else None,
             curves={**curves, **scoring.curves(maps), "addresses": addresses},
-            plots={"functions": self._functions(traced), "growth": list(self._growth.values())},
+            plots={
+                "functions": function_starts(self.bench, traced),
+                "growth": list(self._growth.values()),
+            },
         )
 
     def _order_results(self, analysis: Analysis) -> Iterator[OrderResult]:
@@ -218,7 +228,7 @@ class Evaluation:
         if self._masks_off:
             return SILENT
         if self._test.expect == "leak":
-            return "failed control: this campaign is expected to leak, and nothing was found"
+            return EXPECTED_A_LEAK
         return too_rare(report)
 
     def _controlled(self, report: Report) -> Report:

@@ -14,6 +14,8 @@ from leakbench.analysis.scores import Score, findings
 from leakbench.analysis.stored import saved_run
 from leakbench.analysis.threshold import CLASSIC, MIN_CLASS_FOR_A_PASS, ding
 from leakbench.analysis.univariate import Columns, Comparison
+from leakbench.boards.health import Health
+from leakbench.datasets import manifest
 from leakbench.errors import InputError
 from leakbench.report import Report
 from leakbench.wording import counted, name_of_test
@@ -23,6 +25,7 @@ OUR_ENGINE = "leakbench"
 AGREEMENT = 1e-4
 # The chance that a test without a leak gets the warning of a near miss.
 NEAR_MISS = 1e-3
+ESTIMATED_PLACES = "each sample's instruction is estimated, and may be some cycles off"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Replay:
     def _scores(self, columns: list[Columns]) -> tuple[list[Score], float]:
         """All tests, and their one threshold."""
         quality, alpha = Quality(self._stored, columns), self._rules.alpha
+        self._flaws += self._of_captures()
         self._flaws += quality.of_traces(self._totals.notes)
         self._flaws += quality.of_samples(self._scan.clipped)
         t_tests = list(self._t_tests(columns, quality))
@@ -75,6 +79,14 @@ class Replay:
         scaled = [each.scaled(score, threshold, alpha, count) for each, score in t_tests]
         return scaled + others, threshold
 
+    def _of_captures(self) -> Iterator[Flaw]:
+        """What is wrong with a board's capture holds however its traces are tested."""
+        for each in self._stored.sets:
+            if coverage := saved_run(each.traces).get("coverage"):
+                shards = manifest.load(each.traces.path)["shards"]
+                yield from Health(shards).flaws(coverage["partial"])
+                yield Flaw(ESTIMATED_PLACES)
+
     def _described(self, blank: Report) -> Report:
         stored, counts = self._stored, self._totals.moments.counts
         curves: dict[str, Any] = {}
@@ -85,6 +97,7 @@ class Replay:
         warnings = (
             text for each in stored.sets for text in (*each.traces.warnings, *each.warnings)
         )
+        simulated = any(saved_run(each.traces).get("simulated") for each in stored.sets)
         return replace(
             blank,
             traces=int(counts[:2].sum()),
@@ -97,7 +110,8 @@ class Replay:
                 "emulated": self._emulated,
                 "first_class": stored.sets[0].description,
                 "class_sizes": counts[:2].tolist(),
-            },
+            }
+            | ({"simulated": True} if simulated else {}),
             curves=curves,
         )
 
@@ -165,9 +179,29 @@ class Replay:
         if totals.histograms:
             yield columns.chi_squared(totals.histograms)
         if self._battery.multivariate and totals.products:
-            yield from self._battery.multivariate.scores(
+            scores = self._battery.multivariate.scores(
                 totals.products, comparison.pair, comparison.fixed_value, comparison.scalib
             )
+            yield from map(self._within_executions, scores)
+
+    def _within_executions(self, score: Score) -> Score:
+        """Windows that had different masks share no secret, so nothing across them is a test."""
+        columns = self._stored.columns
+        starts = saved_run(self._traces).get("new_execution_at", ())
+        if not (cuts := [start - columns.start for start in starts if start in columns[1:]]):
+            return score
+        ends = np.array([*cuts, len(columns)])
+        first = np.arange(len(columns))
+        room = ends[np.searchsorted(ends, first, side="right")] - first
+        distances = np.arange(score.t.shape[1])
+        within = distances < room[:, None]
+        # A span has one pair, or a triple for each sample between its ends.
+        per_span = distances > 0 if score.variate == 2 else np.maximum(distances - 1, 0)
+        self._flaws.append(
+            Flaw("samples of different windows had different masks, and were not combined")
+        )
+        score.t[~within] = 0  # in place, as the curves hold the same array
+        return replace(score, comparisons=int(within.sum(0) @ per_span) * bool(score.comparisons))
 
     def _shortcomings(self, report: Report, scores: list[Score], smallest: int) -> Iterator[Flaw]:
         """Why finding nothing would be no pass."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from leakbench.analysis.findings import Finding
 from leakbench.analysis.threshold import CLASSIC
+from leakbench.boards.finding import BoardFinding
 from leakbench.location import Location
 
 SCHEMA = 1
@@ -54,6 +55,7 @@ class Report:
     settings: Mapping[str, Any] = field(default_factory=dict)
     firmware: Mapping[str, Any] = field(default_factory=dict)
     dataset: Mapping[str, Any] | None = None
+    board: Mapping[str, Any] | None = None
     snr: Mapping[str, Any] | None = None
     run: Mapping[str, Any] = field(default_factory=dict)
     curves: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
@@ -68,7 +70,7 @@ class Report:
     def as_dict(self) -> dict[str, Any]:
         """The content of report.json."""
         plain = {key: value for key, value in vars(self).items() if key not in ("curves", "plots")}
-        for key in ("dataset", "snr"):
+        for key in ("dataset", "board", "snr"):
             if plain[key] is None:
                 del plain[key]
         return {
@@ -103,4 +105,14 @@ def finding_as_dict(finding: Finding) -> dict[str, Any]:
         "max_index": finding.max_index,
         "samples": finding.samples,
         "advice": finding.advice,
+        **(_placement(finding) if isinstance(finding, BoardFinding) else {}),
+    }
+
+
+def _placement(finding: BoardFinding) -> dict[str, Any]:
+    return {
+        "cycle": finding.cycle,
+        "uncertainty_cycles": finding.uncertainty_cycles,
+        "candidates": [location_as_dict(candidate) for candidate in finding.candidates],
+        "emulator_agrees": finding.emulator_agrees,
     }

@@ -30,7 +30,7 @@ def check_destination(bench: Bench, folder: Path, size: int) -> None:
     """Refuse before the run what would fail after it."""
     for name in bench.buffers.by_name.keys() & set(RESERVED_NAMES):
         raise bench.campaign.error(f"data.{name}", "datasets keep this name; rename it to save one")
-    if manifest := check_resumable(folder, _campaign(bench)):
+    if manifest := check_resumable(folder, campaign_provenance(bench)):
         saved = sum(entry["bytes"] for entry in manifest["shards"])
         size = 0 if manifest["complete"] else size - saved
     if size > (free := shutil.disk_usage(folder if folder.exists() else folder.parent).free):
@@ -45,7 +45,7 @@ def save_dataset(
         address: bench.source_map.locate(address) for address in np.unique(addresses).tolist()
     }
     provenance = {
-        **_campaign(bench),
+        **campaign_provenance(bench),
         **{
             key: getattr(report, key)
             for key in ("target", "traces", "fixed_values", "settings", "firmware")
@@ -77,7 +77,7 @@ def save_dataset(
         writer.finish()
 
 
-def _campaign(bench: Bench) -> dict[str, Any]:
+def campaign_provenance(bench: Bench) -> dict[str, Any]:
     """The part of the provenance that is known before the run."""
     return {
         "campaign": bench.campaign.name,

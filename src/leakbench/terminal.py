@@ -68,6 +68,8 @@ def _show_finding(finding: Finding) -> None:
     show(f"{term} {place}: {strength}", f"\n  {finding.effect}", "red")
     if finding.location:
         _show_location("at", finding.location)
+    if placement := getattr(finding, "placement", None):
+        show(f"         {placement}")
     for partner in [point.location for point in finding.combines[:-1]] or [finding.partner]:
         if partner:
             _show_location("with", partner)
@@ -81,12 +83,19 @@ def _show_location(role: str, location: Location) -> None:
 
 
 def show_plan(name: str, plan: Plan) -> None:
-    traces = f"{plan.traces * plan.fixed_values:,} emulated traces of {plan.samples:,.0f} samples"
+    from leakbench.wording import counted, duration
+
+    emulated = plan.target == "emulator"
+    traces = f"{plan.traces * plan.fixed_values:,} {'emulated ' * emulated}traces"
+    traces += f" of {plan.samples:,.0f} samples"
+    traces += f" on {plan.target}, each in {counted(plan.windows, 'window')}" * (not emulated)
     show(
-        f"{name}: {traces}\n  estimated time: {plan.seconds:,.1f} s\n"
+        f"{name}: {traces}\n  estimated time: {duration(plan.seconds)}\n"
         f"  estimated memory: {plan.memory_bytes / 2**20:,.0f} MiB\n"
-        f"  estimated disk, with --save: {plan.dataset_bytes / 2**20:,.0f} MiB"
+        f"  estimated disk{', with --save' * emulated}: {plan.dataset_bytes / 2**20:,.0f} MiB"
     )
+    for warning in plan.warnings:
+        show(f" {warning}", "  warning:", "yellow")
 
 
 @contextmanager

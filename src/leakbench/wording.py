@@ -1,10 +1,13 @@
 """The sentences that the terminal and the page share."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from leakbench.analysis.findings import MAX_FINDINGS_OF_A_MAP
 from leakbench.report import OrderResult, Report
 
+MAX_SPANS = 4
 CERTAIN = 1e9
 """The engine's stand-in for an infinite t."""
 
@@ -15,6 +18,13 @@ def format_t(t: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}" + "s" * (round(count) != 1)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("weeks", 604_800), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:,.1f} s"
 
 
 def name_of_test(order: int, variate: int) -> str:
@@ -43,13 +53,19 @@ def facts(report: Report) -> list[str]:
         return []
     settings = report.settings
     classes = "random-vs-random" if settings["random_vs_random"] else "fixed-vs-random"
-    traces = f"{report.traces:,} emulated {classes} traces"
+    board = report.board
+    origin = "emulated" if not board else "simulated" if board["simulated"] else "measured"
+    traces = f"{report.traces:,} {origin} {classes} traces"
     traces += f" for each of {report.fixed_values} fixed values" * (report.fixed_values > 1)
+    traces += f", on {_bench(report.target, board)}" if board else f", {settings['model']} model"
     lines = [
-        f"{traces}, {settings['model']} model" + ", masks off" * settings["masks_off"],
-        f"per call: {counted(report.instructions, 'instruction')}, "
-        f"{counted(report.cycles, 'cycle')} (estimated), {counted(report.stack_bytes, 'byte')} "
-        f"of stack, {counted(report.random_bytes, 'random byte')}",
+        traces + ", masks off" * settings["masks_off"],
+        "per call: "
+        + f"{counted(report.instructions, 'instruction')}, " * (not board)
+        + f"{counted(report.cycles, 'cycle')} ({origin if board else 'estimated'}), "
+        f"{counted(report.stack_bytes, 'byte')} of stack, "
+        f"{counted(report.random_bytes, 'random byte')}",
+        *(_board_facts(board) if board else ()),
     ]
     lines += _tests(report)
     checked = ", ".join(report.checked_outputs)
@@ -72,6 +88,35 @@ def facts(report: Report) -> list[str]:
     return lines
 
 
+def _bench(target: str, board: Mapping[str, Any]) -> str:
+    return f"{target} with " + (
+        "the software board" if board["simulated"] else f"a {board['scope']}"
+    )
+
+
+def _board_facts(board: Mapping[str, Any]) -> Iterator[str]:
+    spans = board["covered_cycles"]
+    listed = ", ".join(f"{start:,} to {stop - 1:,}" for start, stop in spans[:MAX_SPANS])
+    listed += f" and {len(spans) - MAX_SPANS:,} more stretches" * (len(spans) > MAX_SPANS)
+    masks = ", replaying the masks" if board["replayed"] else ", each with masks of its own"
+    yield (
+        f"covered cycles {listed} of the trigger's {board['trigger_cycles']:,}, "
+        f"in {counted(board['windows'], 'window')}{masks * (board['windows'] > 1)}"
+    )
+    yield (
+        f"{board['clock_hz'] / 1e6:.2f} MHz, {counted(board['samples_per_cycle'], 'sample')} a "
+        f"cycle, {board['gain_db']:g} dB"
+        + "; too little RAM to draw all masks before the trigger"
+        * (not board["masks_drawn_ahead"])
+    )
+    events = {f"retries after {kind}": counts for kind, counts in board["retries"].items()}
+    counts = (events or {"retries": {"fixed": 0, "random": 0}}) | {"clipped": board["clipped"]}
+    each = (
+        f"{what.replace('_', ' ')} {n['fixed']:,}/{n['random']:,}" for what, n in counts.items()
+    )
+    yield f"fixed/random: {', '.join(each)}"
+
+
 def _tests(report: Report) -> list[str]:
     def line(test: OrderResult) -> str:
         distance = report.settings.get("max_distance") if test.variate > 1 else None
@@ -92,6 +137,7 @@ def _tests(report: Report) -> list[str]:
 def _stored_facts(report: Report) -> list[str]:
     dataset, settings = report.dataset or {}, report.settings
     kind = "stored emulated trace" if dataset["emulated"] else "stored trace"
+    kind = "stored simulated trace" if dataset.get("simulated") else kind
     traces = f"{counted(report.traces, kind)} of {counted(report.samples, 'sample')}"
     lines = [
         traces + f" for each of {report.fixed_values} fixed values" * (report.fixed_values > 1)

@@ -1,0 +1,1 @@
+"""ChipWhisperer boards as targets: their firmware, protocol, scope and capture."""

@@ -1,0 +1,152 @@
+"""Puts one trace's inputs on a target, makes the call, and reads and checks its outputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakbench.capture.batches import Batch, Schedule
+from leakbench.capture.bench import Bench
+from leakbench.capture.boards.mishaps import MishapError
+from leakbench.capture.boards.server import REPLY_SECONDS, Result, Server
+from leakbench.capture.emulator import memory_inputs
+from leakbench.capture.machine import Bytes
+from leakbench.capture.stimuli import Stimulus
+from leakbench.errors import TargetError
+
+# What leakbench_call and the harness put on the call's stack, apart from arguments.
+HARNESS_STACK_BYTES = 24
+PILOT_TRACES = 16
+SLACK = 3
+"""How many times its estimate a step may take before it counts as a hang."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the free RAM is used, from the bottom up."""
+
+    masks: int
+    mask_words: int
+    stage: int | None
+    """A copy of the inputs, from which replays reload them, if there is room."""
+    stack_floor: int
+    rng: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Nothing that goes to the target tells its class: the sizes and the order are the same."""
+
+    stimulus: Stimulus
+    row: int
+    seed: bytes
+    inputs: list[tuple[int, bytes]]
+
+    @property
+    def tag(self) -> int:
+        batch = self.stimulus.batch
+        return int(batch.positions[self.row]) + (batch.fixed_value << 28) & 0xFFFF_FFFF
+
+    @property
+    def in_first_class(self) -> bool:
+        return bool(self.stimulus.batch.in_first_class[self.row])
+
+
+def traces_of(
+    bench: Bench, batch: Batch, masks_off: bool = False, random_vs_random: bool = False
+) -> Iterator[Trace]:
+    stimulus = bench.stimuli.prepare(batch, masks_off, random_vs_random)
+    seeds, transfers = (
+        bench.stimuli.mask_seed(batch, masks_off),
+        memory_inputs(bench, stimulus.inputs),
+    )
+    for row in range(len(batch)):
+        inputs = [(start, rows[row % len(rows)].tobytes()) for _, start, rows in transfers]
+        yield Trace(stimulus, row, seeds[row].tobytes(), _joined(inputs))
+
+
+def pilot_traces(bench: Bench) -> Iterator[Trace]:
+    """A few traces, of both classes of every fixed value in turn."""
+    stimuli = bench.stimuli
+    schedules = (Schedule(stimuli.seed, n, PILOT_TRACES) for n in range(stimuli.fixed_values))
+    batches = [next(s.of_class(first, PILOT_TRACES)) for s in schedules for first in (False, True)]
+    for traces in zip(*(traces_of(bench, batch) for batch in batches), strict=True):
+        yield from traces
+
+
+def _joined(inputs: list[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """Neighbours go in one command."""
+    joined: list[tuple[int, bytes]] = []
+    for address, data in inputs:
+        if joined and joined[-1][0] + len(joined[-1][1]) == address:
+            joined[-1] = joined[-1][0], joined[-1][1] + data
+        else:
+            joined.append((address, data))
+    return joined
+
+
+class Caller:
+    """Every method raises `MishapError`."""
+
+    def __init__(
+        self, bench: Bench, server: Server, layout: Layout, seconds: tuple[float, float]
+    ) -> None:
+        """`seconds` are the estimates for a preparation and for a call."""
+        self._bench, self._server, self._layout = bench, server, layout
+        self._prepare_seconds, self.call_seconds = (REPLY_SECONDS + SLACK * s for s in seconds)
+        self._staged: Trace | None = None
+
+    def prepare(self, trace: Trace, replayed: bool = False) -> None:
+        """Before every execution. A trace that will be `replayed` crosses the wire only once."""
+        server, layout = self._server, self._layout
+        places = layout.masks, layout.mask_words, layout.stack_floor
+        server.prepare(trace.tag, trace.seed, places, layout.rng, self._prepare_seconds)
+        if layout.stage is None or not replayed:
+            for address, data in trace.inputs:
+                server.put(address, data)
+            return
+        if self._staged is not trace:
+            self._staged = None
+            server.put(layout.stage, b"".join(data for _, data in trace.inputs))
+            self._staged = trace
+        source = layout.stage
+        for address, data in trace.inputs:
+            server.copy(address, source, len(data), self._prepare_seconds)
+            source += len(data)
+
+    def start(self) -> None:
+        self._server.start()
+
+    def finish(self, trace: Trace) -> Result:
+        result = self._server.result(self.call_seconds)
+        if result.tag != trace.tag:
+            raise MishapError("bad_crc", "the target answered for another trace")
+        harness = HARNESS_STACK_BYTES + self._bench.buffers.stack_bytes
+        return result._replace(stack_bytes=max(result.stack_bytes - harness, 0))
+
+    def outputs(self, trace: Trace) -> dict[str, Bytes]:
+        """One row of each output, and of each input whose new value the reference gives."""
+        addresses = self._bench.memory.addresses
+        return {
+            name: np.frombuffer(self._server.get(addresses[name], b.packing.size), np.uint8)[None]
+            for name, b in self._bench.buffers.by_name.items()
+            if b.data.role == "output" or name in trace.stimulus.expected
+        }
+
+    def checked_outputs(self, trace: Trace) -> dict[str, Bytes]:
+        outputs = self.outputs(trace)
+        try:
+            self._bench.stimuli.check(alone(trace), outputs)
+        except TargetError as error:
+            raise MishapError("wrong_output", str(error)) from None
+        return outputs
+
+
+def alone(trace: Trace) -> Stimulus:
+    """The stimulus of a batch that has only this trace."""
+    stimulus, batch, row = trace.stimulus, trace.stimulus.batch, slice(trace.row, trace.row + 1)
+    return Stimulus(
+        Batch(batch.fixed_value, batch.positions[row], batch.in_first_class[row]),
+        {name: rows if len(rows) == 1 else rows[row] for name, rows in stimulus.inputs.items()},
+        {name: rows if len(rows) == 1 else rows[row] for name, rows in stimulus.expected.items()},
+    )

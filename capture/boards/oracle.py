@@ -1,0 +1,22 @@
+"""Outputs that no reference gives are checked against the emulator, which draws the same masks."""
+
+from dataclasses import replace
+
+from leakbench.capture.batches import Batch
+from leakbench.capture.bench import Bench
+from leakbench.capture.emulator import Emulator
+from leakbench.capture.machine import Bytes
+from leakbench.capture.tables import Randomness
+
+
+def emulated_outputs(
+    bench: Bench, batch: Batch, names: list[str], modes: tuple[bool, bool] = (False, False)
+) -> dict[str, Bytes]:
+    """`modes` are masks off, and random against random."""
+    if not names:
+        return {}
+    # In a board's firmware, the replaced functions already jump to the generator.
+    tables = bench.campaign.tables.model_copy(update={"randomness": Randomness()})
+    as_on_a_board = replace(bench, campaign=replace(bench.campaign, tables=tables))
+    outputs = Emulator(as_on_a_board, *modes).outputs(batch, names)
+    return {name: outputs[name] for name in names}

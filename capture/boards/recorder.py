@@ -1,0 +1,136 @@
+"""Captures whole traces: window by window, each output checked, and every mishap counted."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench.capture.batches import Batch
+from leakbench.capture.bench import Bench
+from leakbench.capture.boards.calls import Trace, traces_of
+from leakbench.capture.boards.coverage import Coverage, Window
+from leakbench.capture.boards.mishaps import MishapError
+from leakbench.capture.boards.oracle import emulated_outputs
+from leakbench.capture.boards.rig import Rig, Shot
+from leakbench.capture.machine import Bytes
+from leakbench.datasets.capture_notes import CLASSES, CLIPPED
+from leakbench.datasets.writer import Shard
+
+CYCLES = "leakbench_cycles"
+
+
+class Recorder:
+    def __init__(
+        self, rig: Rig, bench: Bench, coverage: Coverage, masks_off: bool, random_vs_random: bool
+    ) -> None:
+        self._rig, self._bench, self._coverage = rig, bench, coverage
+        self._modes = masks_off, random_vs_random
+        self._kept = [_kept(coverage, window) for window in coverage.windows]
+        self._emulated: dict[str, Bytes] = {}
+        self.events: Counter[str] = Counter()
+        """Since the last shard, as "kind class": the retries, and the traces that clipped."""
+
+    def shard(self, batch: Batch, on_trace: Callable[[], None] = lambda: None) -> Shard:
+        positions, count = self._coverage.positions, len(batch)
+        samples = np.empty((count, len(positions)), np.int16)
+        firsts, outputs, lengths = list[Shot](), list[dict[str, Bytes]](), list[list[int]]()
+        predictable = self._rig.rehearsal.predictable
+        self._emulated = emulated_outputs(self._bench, batch, predictable, self._modes)
+        for row, trace in enumerate(traces_of(self._bench, batch, *self._modes)):
+            first, read, triggers = self._trace(trace, samples[row])
+            firsts.append(first._replace(samples=samples[row]))
+            outputs.append(read)
+            lengths.append(triggers)
+            on_trace()
+        reached = self._reached(np.array(lengths))
+        self._count_clipping(samples, reached, batch)
+        if reached is not None:
+            samples[~reached] = 0
+        before = {
+            name: np.broadcast_to(rows, (count, rows.shape[1]))
+            for name, rows in trace.stimulus.inputs.items()
+        }
+        after = {name: np.concatenate([each[name] for each in outputs]) for name in outputs[0]}
+        cycles = np.array([[shot.result.cycles] for shot in firsts], "<u4")
+        notes = _notes(firsts, lengths) | {"events": dict(sorted(self.events.items()))}
+        self.events = Counter()
+        return Shard(
+            traces=samples,
+            group=batch.in_first_class,
+            index=batch.positions,
+            fixed_value=batch.fixed_value,
+            reached=reached,
+            buffers=after | before | {CYCLES: cycles},
+            after={name: rows for name, rows in after.items() if name in before},
+            notes=notes | {"checked": sorted({*trace.stimulus.expected, *predictable})},
+        )
+
+    def _trace(
+        self, trace: Trace, samples: NDArray[np.int16]
+    ) -> tuple[Shot, dict[str, Bytes], list[int]]:
+        """The first window's shot and outputs, and the trigger's length in every window."""
+
+        def note(kind: str) -> None:
+            self.events[f"{kind} {CLASSES[trace.in_first_class]}"] += 1
+
+        first: tuple[Shot, dict[str, Bytes]] | None = None
+        lengths = []
+        for window, kept in zip(self._coverage.windows, self._kept, strict=True):
+            attempt = partial(self._window, trace, window, first and first[0])
+            shot, outputs = self._rig.persist(attempt, note)
+            samples[window.columns] = shot.samples[kept]
+            first = first or (shot, outputs)
+            lengths.append(shot.trigger_cycles)
+        assert first
+        return *first, lengths
+
+    def _window(
+        self, trace: Trace, window: Window, first: Shot | None
+    ) -> tuple[Shot, dict[str, Bytes]]:
+        rig = self._rig
+        shot = rig.shoot(trace, window.offset, window.samples, replayed=len(self._kept) > 1)
+        if first is None or not rig.rehearsal.replays:
+            outputs = rig.caller.checked_outputs(trace)
+            for name, rows in self._emulated.items():
+                if outputs[name].tobytes() != rows[trace.row].tobytes():
+                    raise MishapError("wrong_output", f"{name} is not what the emulator computes")
+            return shot, outputs
+        if shot.result != first.result:
+            raise MishapError("wrong_output", "a replay with the same masks gave another result")
+        return shot, {}
+
+    def _reached(self, lengths: NDArray[np.intp]) -> NDArray[np.bool_] | None:
+        """After the trigger's fall, samples show the server at work on the shares."""
+        coverage = self._coverage
+        if lengths.min() >= coverage.spans[-1][1]:
+            return None
+        ends = lengths * coverage.samples_per_cycle
+        parts = enumerate(coverage.windows)
+        return np.hstack([coverage.positions[w.columns] < ends[:, n, None] for n, w in parts])
+
+    def _count_clipping(
+        self, samples: NDArray[np.int16], reached: NDArray[np.bool_] | None, batch: Batch
+    ) -> None:
+        at_an_end = (samples <= 0) | (samples >= self._rig.scope.levels - 1)
+        clipped = (at_an_end if reached is None else at_an_end & reached).any(axis=1)
+        self.events.update(
+            f"{CLIPPED} {CLASSES[c]}" for c in batch.in_first_class[clipped].tolist()
+        )
+
+
+def _kept(coverage: Coverage, window: Window) -> slice | NDArray[np.intp]:
+    positions = coverage.positions[window.columns] - window.offset
+    return slice(len(positions)) if positions[-1] == len(positions) - 1 else positions
+
+
+def _notes(firsts: list[Shot], lengths: list[list[int]]) -> dict[str, Any]:
+    cycles = [shot.result.cycles for shot in firsts]
+    return {
+        "cycles": [min(cycles), sum(cycles), max(cycles)],
+        "trigger_cycles": [min(map(min, lengths)), max(map(max, lengths))],
+        "stack_bytes": max(shot.result.stack_bytes for shot in firsts),
+        "random_bytes": 4 * sum(shot.result.random_words for shot in firsts),
+    }

@@ -1,0 +1,104 @@
+"""A board's settings: the bundled ones, with what the user changes. See docs/boards.md."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from leakbench import _engine
+from leakbench.capture import toml_file
+from leakbench.capture.toml_file import CONFIGS, OneOrMore, Table, Whole
+from leakbench.errors import InputError, suggest
+
+TARGETS = ("cw-f303", "cw-f407")
+Changes = str | os.PathLike[str] | Mapping[str, Any]
+"""A TOML file of settings, or its content."""
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+Shape = Annotated[list[Annotated[float, Field(ge=-500, le=500)]], Field(min_length=4, max_length=4)]
+Cycle = Annotated[Whole, Field(ge=0, lt=1 << 30)]
+Defect = Literal["usb", "permission", "lock", "clock", "boot0", "serial", "trigger", "probe"]
+
+
+class Misbehaviour(Table):
+    """The chance of each in one execution."""
+
+    missed_trigger: Chance = 0
+    bad_crc: Chance = 0
+    hang: Chance = 0
+    reset: Chance = 0
+    lost_lock: Chance = 0
+    unplug: Chance = 0
+    stale_count: Chance = 0
+
+
+class Software(Table):
+    noise: Annotated[float, Field(ge=0, le=500)]
+    pulse: Shape
+    ripple: Shape
+    weights: dict[str, Annotated[float, Field(ge=0, le=100)]]
+    scope: Literal["lite", "pro"] = "lite"
+    seed: Annotated[Whole, Field(ge=0, lt=1 << 64)] = 1
+    misbehave: Misbehaviour = Misbehaviour.model_construct()
+    defects: OneOrMore[Defect] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _known_terms(self) -> Self:
+        known = {name for term in _engine.TERMS for name in term}
+        for name in self.weights.keys() - known:
+            raise ValueError(f"weights: unknown key '{name}'{suggest(name, known)}")
+        return self
+
+    def analogue(self) -> dict[str, Any]:
+        """What decides the samples."""
+        return self.model_dump(include={"noise", "pulse", "ripple", "weights", "seed"})
+
+
+class Settings(Table):
+    chip: str
+    chip_id: int
+    clock_hz: Annotated[Whole, Field(ge=4_000_000, le=24_000_000)]
+    samples_per_cycle: Literal[1, 4]
+    masks: Literal["seed", "rng"]
+    loader_baud: Annotated[Whole, Field(ge=1200, le=115_200)]
+    retries: Annotated[Whole, Field(ge=0, le=1000)]
+    reconnect_seconds: Annotated[Whole, Field(ge=0, le=86_400)]
+    serial_number: str | None = None
+    gain_db: Annotated[float, Field(ge=-6.5, le=56)] | None = None
+    window_samples: Annotated[Whole, Field(ge=256)] | None = None
+    cycles: Annotated[list[Cycle], Field(min_length=2, max_length=2)] | None = None
+    software: Software
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.cycles and self.cycles[0] >= self.cycles[1]:
+            raise ValueError("cycles: the first should be below the second")
+        if self.masks == "rng" and self.chip == "stm32f303":
+            raise ValueError("masks: the STM32F303 has no RNG")
+        return self
+
+
+def read_changes(changes: Changes | None) -> dict[str, Any]:
+    if changes is None or isinstance(changes, Mapping):
+        return dict(changes or {})
+    return toml_file.read(Path(changes))
+
+
+def load_settings(target: str, changes: Changes | None = None) -> Settings:
+    if target not in TARGETS:
+        hint = suggest(target, TARGETS) or f"; the boards are {', '.join(TARGETS)}"
+        raise InputError(f"unknown board '{target}'{hint}")
+    own = read_changes(changes)
+    for key in sorted(own.keys() & {"chip", "chip_id"}):
+        raise InputError(f"board settings: {key}: the target decides this")
+    bundled = toml_file.read(CONFIGS / "boards" / f"{target}.toml")
+    bundled["software"] = toml_file.read(CONFIGS / "boards" / "software.toml")
+    return toml_file.validate(Settings, _merged(bundled, own), "board settings")
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, Mapping)):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -1,0 +1,1 @@
+"""A ChipWhisperer and its target in software, behind the USB library."""

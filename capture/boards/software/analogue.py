@@ -1,0 +1,60 @@
+"""From the chip's power in each cycle to the codes of a 10-bit converter."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from leakbench import _engine
+from leakbench.capture.boards.settings import Software
+
+LEVELS = 1024
+REFERENCE_GAIN_DB = 25
+# The engine sums whole numbers, so that a cycle's power is the same in every window.
+WEIGHT_STEPS = 100
+_NOISE_PER_BLOCK = 16
+
+
+def term_weights(software: Software) -> list[int]:
+    weights = software.weights
+    return [round(WEIGHT_STEPS * weights.get(n, weights.get(key, 0))) for n, key in _engine.TERMS]
+
+
+def cycles_of(offset: int, samples: int, rate: int) -> tuple[int, int]:
+    """The first cycle that a window touches, and how many."""
+    return offset // rate, (offset + samples - 1) // rate + 1 - offset // rate
+
+
+def convert(
+    software: Software,
+    power: NDArray[np.uint32],
+    window: tuple[int, int, int],
+    gain_db: float,
+    noise_key: int,
+) -> NDArray[np.uint32]:
+    """`window` is the offset, the samples, and the samples per cycle; `power` has its cycles."""
+    offset, samples, rate = window
+    # The current lowers the voltage that the scope sees.
+    scale = -LEVELS / 1000 * 10 ** ((gain_db - REFERENCE_GAIN_DB) / 20)
+    signal = np.empty((len(power), rate))
+    for phase in range(rate):
+        signal[:, phase] = power * (software.pulse[phase] / WEIGHT_STEPS) + software.ripple[phase]
+    if "probe" in software.defects:
+        signal[:] = 0
+    wanted = signal.ravel()[offset % rate :][:samples]
+    wanted += software.noise * _noise([software.seed, noise_key], offset, samples)
+    return np.asarray(np.clip(np.rint(wanted * scale) + LEVELS // 2, 0, LEVELS - 1), np.uint32)
+
+
+def _noise(key: list[int], offset: int, count: int) -> NDArray[np.float64]:
+    """A function of the key and of each sample's distance from the trigger."""
+    block, skipped = divmod(offset, _NOISE_PER_BLOCK)
+    generator = np.random.Philox(counter=block, key=np.array(key, np.uint64))
+    levels = generator.random_raw((skipped + count + 3) // 4).view(np.uint16)
+    return _normal_quantiles()[levels[skipped:][:count]]
+
+
+@cache
+def _normal_quantiles() -> NDArray[np.float64]:
+    return np.asarray(ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)))

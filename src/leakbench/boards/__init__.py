@@ -1,0 +1,1 @@
+"""Runs, plans, checks and cost tables on ChipWhisperer boards."""
