@@ -28,6 +28,8 @@ ADVICE = {
     SAMPLE: "The classes differ here; a campaign on the emulator can name the effect.",
     MISSING: "Whether a trace has this sample depends on its class: look at NaNs and timing.",
     DISTRIBUTION: "The classes differ at some order, which may be one that the masking permits.",
+    "fault": "One fault here is enough: compute or check it twice, and fail safe.",
+    "safe_error": "Whether a fault here changes the output shows the secret: mask or shuffle it.",
 }
 MAX_FINDINGS_OF_A_MAP = 200
 MULTIVARIATE_ADVICE = "These samples together show the secret: to resist that takes another share."

@@ -21,15 +21,23 @@ class Campaign:
 
     @classmethod
     def load(
-        cls, name: str, path: Path, test: Mapping[str, Any] | None = None, shares: int | None = None
+        cls,
+        name: str,
+        path: Path,
+        test: Mapping[str, Any] | None = None,
+        shares: int | None = None,
+        fault: Mapping[str, Any] | None = None,
     ) -> "Campaign":
-        """Read the file. `test` replaces keys of `[test]`, and `shares` every share count."""
+        """Read the file. `test` and `fault` replace keys of theirs, `shares` every share count."""
         content = toml_file.read(path)
         tables = toml_file.validate(Tables, content, path)
-        if not test and shares is None:
+        if not test and not fault and shares is None:
             return cls(name, path, tables)
         toml_file.validate(Test, dict(test or {}), "option")
         content["test"] = {**content.get("test", {}), **(test or {})}
+        if fault:
+            merged = {**content.get("fault", {}), **fault}
+            content["fault"] = {key: value for key, value in merged.items() if value is not None}
         if shares is not None:
             toml_file.validate(Sharing, {"xor": True, "shares": shares}, "option")
             for key in _reshared(path, tables, shares):

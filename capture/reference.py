@@ -46,7 +46,7 @@ class UserFunction:
 
     def __init__(self, campaign: Campaign, key: str, written: str, results: list[str]) -> None:
         """`results` are the buffers that it may return; a bare array stands for the first."""
-        self._campaign, self._key, self._results = campaign, f"reference.{key}", results
+        self._campaign, self._key, self._results = campaign, key, results
         # The function may keep state, and the interpreter runs one thread at a time anyway.
         self._lock = threading.Lock()
         file, _, name = written.rpartition(":")

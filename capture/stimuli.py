@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class Stimulus:
     inputs: dict[str, Bytes]
     """As the target holds them: a row for each trace, or one for all."""
     expected: dict[str, Values]
+    values: dict[str, Values] = field(default_factory=dict)
+    """The inputs before they are shared."""
 
 
 class Stimuli:
@@ -35,7 +37,7 @@ class Stimuli:
         reference, everything = campaign.tables.reference, list(self._buffers)
         self._vectors = Vectors(campaign, reference.vectors) if reference.vectors else None
         self._make_inputs, self._model = (
-            UserFunction(campaign, key, written, results) if written else None
+            UserFunction(campaign, f"reference.{key}", written, results) if written else None
             for key, written, results in (
                 ("inputs", reference.inputs, self._inputs),
                 ("outputs", reference.outputs, everything),
@@ -53,21 +55,28 @@ class Stimuli:
         other._unmasked = True
         return other
 
-    def prepare(self, batch: Batch, masks_off: bool, random_vs_random: bool) -> Stimulus:
+    def prepare(
+        self, batch: Batch, masks_off: bool, random_vs_random: bool, secrets_of: Batch | None = None
+    ) -> Stimulus:
+        """With `secrets_of`, only the masks and the `random` buffers are the batch's own."""
+        source = batch if secrets_of is None else secrets_of
         masks_off |= self._unmasked
         is_fixed = batch.in_first_class & (not random_vs_random)
         values = {
-            name: self._values(self._buffers[name], batch, is_fixed, masks_off)
-            for name in self._inputs
+            name: self._values(
+                buffer, batch if buffer.data.role == "random" else source, is_fixed, masks_off
+            )
+            for name, buffer in self._buffers.items()
+            if name in self._inputs
         }
-        listed = self._vectors.choose(batch, is_fixed) if self._vectors else {}
+        listed = self._vectors.choose(source, is_fixed) if self._vectors else {}
         values |= {name: listed.pop(name) for name in self._inputs if name in listed}
         if self._make_inputs:
             calls = itertools.count()
 
             def user_draw(count: int, below: int) -> NDArray[np.int64]:
                 purpose = f"reference {next(calls)}"
-                return draw(self.seed, purpose, batch.indices, count, below - 1).astype(np.int64)
+                return draw(self.seed, purpose, source.indices, count, below - 1).astype(np.int64)
 
             values |= self._make_inputs(values, len(batch), is_fixed=is_fixed, draw=user_draw)
         expected = listed | (self._model(values, len(batch)) if self._model else {})
@@ -75,7 +84,7 @@ class Stimuli:
             name: self._shared(self._buffers[name], elements, batch, masks_off)
             for name, elements in values.items()
         }
-        return Stimulus(batch, inputs, expected)
+        return Stimulus(batch, inputs, expected, values)
 
     def mask_seed(self, batch: Batch, masks_off: bool) -> Bytes:
         """The `leakbench_mask_seed` of firmware/runtime/random.c."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from leakbench.capture.data_table import Data, Extent, Offset, Symbol, symbol_name
+from leakbench.capture.fault_table import Fault
 from leakbench.capture.toml_file import OneOrMore, Table, Whole
 from leakbench.errors import suggest
 
@@ -180,6 +181,7 @@ class Tables(Table):
     memory: Memory = Memory.model_construct()
     devices: dict[str, Device] = Field(default_factory=dict)
     test: Test = Test.model_construct()
+    fault: Fault | None = None
 
     @property
     def fixed_value_count(self) -> int:

@@ -70,19 +70,26 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def evaluate(rule: str, count: int, field: Lookup, fixed: Lookup) -> NDArray[np.bool_]:
+def evaluate(
+    rule: str,
+    count: int,
+    field: Lookup,
+    fixed: Lookup,
+    origin: str = "--group",
+    example: str = "plaintext[0]==255",
+) -> NDArray[np.bool_]:
     """Whether the rule holds, for `count` traces. `fixed` gives a field's most frequent row."""
     if len(rule) > MAX_LENGTH:
-        raise InputError(f"--group: a rule has at most {MAX_LENGTH} characters")
+        raise InputError(f"{origin.rstrip(':')}: a rule has at most {MAX_LENGTH} characters")
     try:
         tree = ast.parse(rule.strip(), mode="eval")
         with np.errstate(all="raise"):
             holds = _Interpreter(field, fixed).truth(tree.body)
     except SyntaxError as error:
         cause = "compare with ==" if "=" in rule and "==" not in rule else error.msg
-        raise InputError(f"--group '{rule}': {cause}, as in plaintext[0]==255") from None
+        raise InputError(f"{origin} '{rule}': {cause}, as in {example}") from None
     except (ValueError, ArithmeticError, RecursionError, MemoryError) as error:
-        raise InputError(f"--group '{rule}': {error or 'is nested too deeply'}") from None
+        raise InputError(f"{origin} '{rule}': {error or 'is nested too deeply'}") from None
     return np.broadcast_to(holds, (count, 1))[:, 0]
 
 

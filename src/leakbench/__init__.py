@@ -11,11 +11,14 @@ from leakbench.location import Location
 
 if TYPE_CHECKING:
     from leakbench.analysis.findings import Finding
+    from leakbench.analysis.security import Lwe, SecurityLoss, security_loss
     from leakbench.api import build, plan, run
     from leakbench.boards.capture import CaptureStatus
     from leakbench.boards.costs import Cost, cycles
     from leakbench.boards.diagnosis import Check, doctor
     from leakbench.campaigns import bundled_campaigns
+    from leakbench.faulting.api import fault
+    from leakbench.faulting.result import FaultReport
     from leakbench.gating.api import gate
     from leakbench.gating.result import GateResult
     from leakbench.plans import Plan
@@ -28,14 +31,17 @@ __all__ = [
     "CaptureStatus",
     "Check",
     "Cost",
+    "FaultReport",
     "Finding",
     "GateResult",
     "InputError",
     "LeakbenchError",
     "Location",
+    "Lwe",
     "OrderResult",
     "Plan",
     "Report",
+    "SecurityLoss",
     "TargetError",
     "analyze",
     "build",
@@ -44,10 +50,12 @@ __all__ = [
     "cycles",
     "doctor",
     "export",
+    "fault",
     "gate",
     "init",
     "plan",
     "run",
+    "security_loss",
     "to_lascar",
     "to_scared",
 ]
@@ -57,11 +65,14 @@ _MODULES = {
     "CaptureStatus": "boards.capture",
     "Check": "boards.diagnosis",
     "Cost": "boards.costs",
+    "FaultReport": "faulting.result",
     "Finding": "analysis.findings",
     "GateResult": "gating.result",
+    "Lwe": "analysis.security",
     "OrderResult": "report",
     "Plan": "plans",
     "Report": "report",
+    "SecurityLoss": "analysis.security",
     "analyze": "stored_api",
     "build": "api",
     "bundled_campaigns": "campaigns",
@@ -69,10 +80,12 @@ _MODULES = {
     "cycles": "boards.costs",
     "doctor": "boards.diagnosis",
     "export": "stored_api",
+    "fault": "faulting.api",
     "gate": "gating.api",
     "init": "scaffold",
     "plan": "api",
     "run": "api",
+    "security_loss": "analysis.security",
     "to_lascar": "stored_api",
     "to_scared": "stored_api",
 }

@@ -60,6 +60,15 @@ class Program:
         """Make every job, now and later, raise `Fault`."""
     def run(self, job: Any) -> Totals:
         """Execute without tracing."""
+    def route(self, job: Any) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+        """The address of each step of one trace, and a row of the fields of its `Waypoint`."""
+    def inject(
+        self, job: Any, faults: NDArray[np.uint32], stops: Sequence[int]
+    ) -> tuple[NDArray[np.uint32], list[tuple[int, str]]]:
+        """Each fault is (run, address, occurrence, victim, its argument, keep, flip).
+
+        Returns (end, address, faults reached) for each run, and the cause of each crash.
+        """
     def fold(self, job: Any, tally: Tally, group: int, /) -> Totals:
         """Add the traces to one class of the tally."""
     def record(self, job: Any, tally: Tally) -> tuple[NDArray[np.int16], NDArray[np.bool_]]:

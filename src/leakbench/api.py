@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from leakbench import _engine, campaigns, multivariate_run
-from leakbench.campaigns import StrPath
+from leakbench import _engine, multivariate_run
+from leakbench.campaigns import StrPath, find_one
 from leakbench.capture.acquisition import Acquisition, Progress
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
@@ -166,13 +166,6 @@ def board_session(
     return None
 
 
-def _find(campaign: StrPath) -> tuple[str, Path]:
-    found = campaigns.find(campaign)
-    if len(found) > 1:
-        raise InputError(f"{campaign}: stands for {len(found)} campaigns; name one")
-    return found.popitem()
-
-
 def load(
     campaign: StrPath,
     shares: int | None = None,
@@ -197,7 +190,7 @@ def load(
         "max_distance": max_distance,
     }
     changed = {key: value for key, value in test.items() if value is not None}
-    return Campaign.load(*_find(campaign), changed, shares)
+    return Campaign.load(*find_one(campaign), changed, shares)
 
 
 def bench_of(campaign: Campaign) -> Bench:

@@ -35,6 +35,13 @@ def find(wanted: StrPath) -> dict[str, Path]:
     raise InputError(f"{wanted}: no such file, folder or bundled campaign{hint}")
 
 
+def find_one(campaign: StrPath) -> tuple[str, Path]:
+    found = find(campaign)
+    if len(found) > 1:
+        raise InputError(f"{campaign}: stands for {len(found)} campaigns; name one")
+    return found.popitem()
+
+
 def bundled_files() -> dict[str, Path]:
     files = (
         path

@@ -110,6 +110,33 @@ def run(
 
 @commands.command()
 @campaigns_argument
+@click.option("--only", metavar="FAULT", help="Run one fault of a report alone, such as 12.")
+@click.option("--samples", type=float, metavar="INTEGER", help="Try only this many faults.")
+@click.option("--seed", type=int, help="Seed of all inputs, masks and samples.")
+@shares_option
+@jobs_option
+@out_option
+def fault(campaigns: Sequence[str], samples: float | None, out: Path | None, **options: Any) -> int:
+    """Inject faults: those of the campaign's [fault] table, or else a skip of each instruction.
+
+    Exit status: 0 nothing exploitable, 1 exploitable, 2 bad input, 3 no verdict.
+    """
+    from leakbench.faulting.terminal import show_faults
+
+    def fault_one(name: str, campaign: str | Path, folder: Path) -> int:
+        # One fault must not replace the report that named it.
+        kept = None if options["only"] is not None and out is None else folder
+        table = None if samples is None else {"samples": samples}
+        with progress_bar(name) as progress:
+            report = leakbench.fault(campaign, table=table, out=kept, progress=progress, **options)
+        show_faults(report, kept)
+        return report.exit_status
+
+    return _for_each(campaigns, out, fault_one, "-faults")
+
+
+@commands.command()
+@campaigns_argument
 @target_option
 @shares_option
 @out_option
@@ -133,7 +160,10 @@ def list_campaigns() -> int:
 
 
 def _for_each(
-    wanted: Sequence[str], out: Path | None, action: Callable[[str, str | Path, Path], int]
+    wanted: Sequence[str],
+    out: Path | None,
+    action: Callable[[str, str | Path, Path], int],
+    suffix: str = "",
 ) -> int:
     from leakbench.campaigns import bundled_files, find
 
@@ -146,7 +176,11 @@ def _for_each(
         while label.lower() in folders:
             label = f"{stem}-{len(folders) + 1}" if label == stem else f"{label}-2"
         folders.add(label.lower())
-        folder = out if out and len(names) == 1 else (out or Path("results")) / label
+        folder = (
+            out
+            if out and len(names) == 1
+            else (out or Path("results")) / f"{label}{suffix * (out is None)}"
+        )
         campaign = name if bundled.get(name) == path else path
         statuses.append(_reporting_errors(lambda: action(name, campaign, folder)))  # noqa: B023
     return max(statuses, key=SEVERITY.index)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
 from leakbench.plots import library, plot_data
 from leakbench.report import OrderResult, Report
+from leakbench.templates import render
 from leakbench.wording import facts, format_t, headline, name_of_test
 
 WIDTH, HEIGHT = 1000, 240
@@ -83,14 +83,8 @@ def _heat_map(report: Report, test: OrderResult) -> str:
 def render_html(report: Report) -> str:
     tests = report.tests if report.samples else ()
     single = [(test, _curves(report, test)) for test in tests if test.variate == 1]
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html.jinja").render(
+    return render(
+        Path(__file__).with_name("report.html.jinja"),
         report=report,
         headline=headline(report),
         facts=facts(report),

@@ -5,12 +5,14 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from leakbench.capture.data_table import Layout
+from leakbench.capture.fault_table import Rule, listed_rules
 from leakbench.capture.tables import Argument, Tables, Window
 from leakbench.capture.toml_file import listed
 
 _SHORTHANDS: dict[type, list[JsonSchemaValue]] = {
     Argument: [{"type": "string"}, {"type": "integer"}],
     Layout: [{"enum": ["consecutive", "interleaved", "bit_planes"]}],
+    Rule: [{"type": "string"}],
     Window: [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
 }
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
@@ -28,7 +30,7 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         inner = super().function_before_schema(schema)
-        is_list = schema["function"]["function"] is listed
+        is_list = schema["function"]["function"] in (listed, listed_rules)
         return {"anyOf": [inner, inner["items"]]} if is_list else inner
 
     def function_plain_schema(self, schema: Any) -> JsonSchemaValue:

@@ -67,15 +67,15 @@ def _show_finding(finding: Finding) -> None:
     strength = f"{test}, |t| {format_t(finding.max_abs_t)}, {count}"
     show(f"{term} {place}: {strength}", f"\n  {finding.effect}", "red")
     if finding.location:
-        _show_location("at", finding.location)
+        show_location("at", finding.location)
     if placement := getattr(finding, "placement", None):
         show(f"         {placement}")
     for partner in [point.location for point in finding.combines[:-1]] or [finding.partner]:
         if partner:
-            _show_location("with", partner)
+            show_location("with", partner)
 
 
-def _show_location(role: str, location: Location) -> None:
+def show_location(role: str, location: Location) -> None:
     place = location.file_line if location.file else f"{location.address:#010x}"
     show(f"    {role:<4} {place}  {location.instruction}")
     if location.source and (location.file or "").endswith((".c", ".h")):

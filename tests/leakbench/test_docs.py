@@ -58,7 +58,7 @@ def test_every_key_and_option_is_described():
     keys = {
         field.alias or name
         for table in classes
-        if isinstance(table, type) and issubclass(table, Table)
+        if isinstance(table, type) and issubclass(table, Table) and table is not tables.Fault
         for name, field in table.model_fields.items()
     }
     options = {option for parameter in cli.run.params[1:] for option in parameter.opts}

@@ -32,6 +32,10 @@ pub enum Cause {
     Cancelled,
 }
 
+impl Cause {
+    pub(crate) const REWRITTEN: Self = Self::Unsupported("code that was written at run time");
+}
+
 /// A cause and a lane that it struck.
 pub(crate) struct Trap {
     pub cause: Cause,

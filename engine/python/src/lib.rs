@@ -1,6 +1,7 @@
 //! The `leakbench._engine` module. Its types are documented in `src/leakbench/_engine.pyi`.
 
 mod board;
+mod inject;
 mod job;
 mod program;
 mod sums;

@@ -1,4 +1,4 @@
-//! A program, and the four ways to run a job on it.
+//! A program, and the ways to run a job on it.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,12 +7,13 @@ use leakbench_cpu::Vectors;
 use leakbench_emulator::LANES;
 use leakbench_emulator::lanes::Simd;
 use leakbench_emulator::leakage::{Explainer, Folder, Model, Recorder, Silent};
-use leakbench_emulator::machine::Machine;
+use leakbench_emulator::machine::{Machine, inject::Route};
 use leakbench_emulator::program::{self, Device, Image, Rules, Source, Window};
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::inject;
 use crate::job::{Job, Totals};
 use crate::tally::{Tally, TermNumber, term_number};
 
@@ -131,6 +132,24 @@ impl Program {
 
     fn run(&self, mut job: Job) -> PyResult<Totals> {
         job.run(|job, outputs| self.machine().run(job, outputs, &mut Silent)).map(Totals::from)
+    }
+
+    fn route<'py>(&self, py: Python<'py>, mut job: Job) -> PyResult<inject::Route<'py>> {
+        let mut route = Route::default();
+        job.run(|job, outputs| self.machine().run(job, outputs, &mut route))?;
+        inject::route(py, &route.waypoints)
+    }
+
+    fn inject<'py>(
+        &self,
+        py: Python<'py>,
+        mut job: Job,
+        faults: PyReadonlyArray2<u32>,
+        stops: Vec<u32>,
+    ) -> PyResult<inject::Outcomes<'py>> {
+        let faults = inject::injections(&faults, job.count())?;
+        let outcomes = job.run(|job, outputs| self.machine().inject(job, outputs, &faults, &stops));
+        inject::outcomes(py, &outcomes?)
     }
 
     fn fold(&self, mut job: Job, tally: &Tally, class: usize) -> PyResult<Totals> {

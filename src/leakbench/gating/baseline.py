@@ -9,6 +9,7 @@ import tomlkit
 from pydantic import Field, PlainValidator
 
 from leakbench.capture import toml_file
+from leakbench.capture.fault_table import Fault
 from leakbench.capture.toml_file import OneOrMore, Table, Whole
 from leakbench.errors import InputError
 
@@ -56,6 +57,11 @@ class Entry(Table):
     reason: str = ""
 
 
+class FaultRecord(Table):
+    table: Fault
+    sites: list[Entry] = Field(default_factory=list)
+
+
 class Record(Table):
     """A campaign's result, and the evidence behind it."""
 
@@ -85,6 +91,7 @@ class Record(Table):
     random_bytes: Amount
     tolerance: Tolerance = Tolerance.model_construct()
     findings: list[Entry] = Field(default_factory=list)
+    faults: FaultRecord | None = None
 
 
 class Baseline(Table):
@@ -130,7 +137,15 @@ def _as_toml(record: Record) -> dict[str, Any]:
     for key in ("cycles", "random_bytes"):
         table[key] = toml_file.whole(table[key])
     if record.findings:
-        rows = zip(table["findings"], record.findings, strict=True)
-        table["findings"] = [row | {"reason": entry.reason} for row, entry in rows]
-        table["findings"].sort(key=lambda row: [str(value) for value in row.values()])
+        table["findings"] = _rows(record.findings)
+    if record.faults and record.faults.sites:
+        table["faults"]["sites"] = _rows(record.faults.sites)
     return table
+
+
+def _rows(entries: list[Entry]) -> list[dict[str, Any]]:
+    rows = (
+        entry.model_dump(by_alias=True, exclude_defaults=True) | {"reason": entry.reason}
+        for entry in entries
+    )
+    return sorted(rows, key=lambda row: [str(value) for value in row.values()])

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
@@ -68,9 +68,18 @@ class Cache:
                 path.unlink()
 
 
-def key_of(bench: Bench) -> str:
+def fault_key_of(bench: Bench) -> str:
+    table = bench.campaign.tables.fault
+    assert table
+    functions = [rule.when for _, rule in table.rules() if rule.is_function]
+    # Lines move while the machine code stays, and the ELF has them.
+    lines = bench.firmware.elf.content if table.lines else None
+    return key_of(bench, "faults", lines, *_modules(bench, functions))
+
+
+def key_of(bench: Bench, *more: object) -> str:
     digest = hashlib.sha256()
-    for part in _ingredients(bench):
+    for part in (*_ingredients(bench), *more):
         digest.update(
             hashlib.sha256(part if isinstance(part, bytes) else ascii(part).encode()).digest()
         )
@@ -87,10 +96,7 @@ def _ingredients(bench: Bench) -> Iterator[object]:
     reference = campaign.tables.reference
     if reference.vectors:
         yield campaign.resolve(reference.vectors).read_bytes()
-    for function in filter(None, (reference.inputs, reference.outputs)):
-        file = campaign.resolve(function.rpartition(":")[0])
-        modules = sorted({file, *file.parent.glob("*.py")})
-        yield from (module.read_bytes() for module in modules if module.is_file())
+    yield from _modules(bench, [reference.inputs, reference.outputs])
     # A reference may import or read anything, so also take what it gives for a few traces.
     for fixed_value in range(bench.stimuli.fixed_values):
         schedule = Schedule(bench.stimuli.seed, fixed_value, PROBE_TRACES)
@@ -99,11 +105,18 @@ def _ingredients(bench: Bench) -> Iterator[object]:
             yield from (arrays[name].tobytes() for name in sorted(arrays))
 
 
+def _modules(bench: Bench, functions: Sequence[str | None]) -> Iterator[bytes]:
+    for function in filter(None, functions):
+        file = bench.campaign.resolve(function.rpartition(":")[0])
+        modules = sorted({file, *file.parent.glob("*.py")})
+        yield from (module.read_bytes() for module in modules if module.is_file())
+
+
 @cache
 def _own_code() -> bytes:
     """The code itself, since a checkout changes while its version number does not."""
     package = Path(leakbench.__file__).parent
-    patterns = ("*.py", "analysis/*.py", "capture/*.py")
+    patterns = ("*.py", "analysis/*.py", "capture/**/*.py", "faulting/*.py", "datasets/rules.py")
     digest = hashlib.sha256(Path(_engine.__file__).read_bytes())
     for path in sorted(path for pattern in patterns for path in package.glob(pattern)):
         digest.update(path.read_bytes())

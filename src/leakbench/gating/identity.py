@@ -36,7 +36,8 @@ def describe(
         for near in around
         if near.function == place.function
     ]
-    size = min(2 * finding.max_abs_t / math.sqrt(traces), MAX_SIZE)
+    # An exploitable fault has no traces, and no degrees.
+    size = min(2 * finding.max_abs_t / math.sqrt(traces), MAX_SIZE) if traces else 1
     return Entry.model_validate(
         {
             "function": function_name(place.function),

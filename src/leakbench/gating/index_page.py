@@ -2,24 +2,17 @@
 
 from pathlib import Path
 
-import jinja2
-
 from leakbench.gating import summary
 from leakbench.gating.baseline import Record
 from leakbench.gating.result import CampaignResult, GateResult
+from leakbench.templates import render
 
 MAX_CHANGES = 200
 
 
 def index_page(result: GateResult) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("index.html.jinja").render(
+    return render(
+        Path(__file__).with_name("index.html.jinja"),
         result=result,
         campaigns=sorted(result.campaigns, key=lambda each: each.status == "pass"),
         summary=summary,

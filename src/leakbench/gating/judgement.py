@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from leakbench.gating.baseline import Record, Tolerance
 from leakbench.gating.comparison import Comparison
 from leakbench.gating.evidence import overruns, record_of, weakenings
+from leakbench.gating.faults import judge_faults
 from leakbench.gating.result import REGRESSIONS, CampaignResult, Change
 from leakbench.gating.subject import Subject
 from leakbench.report import Report
@@ -45,6 +46,14 @@ def judge(
         after = after.model_copy(
             update={"findings": findings, "verdict": "leak" if findings else "pass"}
         )
+    if subject.bench.campaign.tables.fault:
+        if (injected := subject.inject()).reason:
+            return no_verdict(f"in the fault experiment: {injected.reason}")
+        faults, fault_changes = judge_faults(subject, injected, before.faults if before else None)
+        after, changes = after.model_copy(update={"faults": faults}), changes + fault_changes
+        notes += injected.warnings
+    elif before and before.faults:
+        changes.append(Change("weaker", "faults are no longer injected"))
     if before:
         after = after.model_copy(update={"tolerance": before.tolerance})
     changes.sort(key=lambda change: change.kind not in REGRESSIONS)

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from leakbench.analysis.findings import Finding
 from leakbench.analysis.threshold import MIN_CLASS_FOR_A_PASS
 from leakbench.capture.acquisition import Progress
 from leakbench.capture.bench import Bench
@@ -17,7 +18,7 @@ from leakbench.capture.workers import Workers
 from leakbench.evaluation import Evaluation, too_rare
 from leakbench.gating import identity
 from leakbench.gating.baseline import Entry
-from leakbench.gating.cache import Cache, key_of
+from leakbench.gating.cache import Cache, fault_key_of, key_of
 from leakbench.location import Location
 from leakbench.output import circumstances
 from leakbench.report import Report
@@ -36,18 +37,45 @@ class Subject:
 
     def run(self, larger: bool = False) -> Report:
         started, bench = time.perf_counter(), _enlarged(self.bench) if larger else self.bench
-        key = key_of(bench) if self._store else ""
+
+        def evaluate(workers: Workers) -> Report:
+            with closing((evaluation := Evaluation(bench, workers, False, False)).acquisition):
+                return evaluation.report(self._progress)
+
+        report = self._remembered(lambda: key_of(bench), evaluate)
+        return replace(report, campaign=bench.campaign.name, run=circumstances(started, self._jobs))
+
+    def inject(self) -> Report:
+        """The fault experiment, with a finding for each exploitable site."""
+        from leakbench.faulting.experiment import Experiment
+
+        def experiment(workers: Workers) -> Report:
+            result = Experiment(self.bench, workers, self._progress).report()
+            findings = (
+                Finding(f.effect, f.description, 1, f.location, f.partner, (), 0, 0, f.faults)
+                for f in result.findings
+            )
+            return Report(
+                campaign=result.campaign,
+                verdict=result.verdict,
+                reason=result.reason,
+                findings=tuple(findings),
+                warnings=result.warnings,
+                curves={"addresses": np.unique(result.arrays.get("addresses", []))},
+            )
+
+        return self._remembered(lambda: fault_key_of(self.bench), experiment)
+
+    def _remembered(self, make_key: Callable[[], str], work: Callable[[Workers], Report]) -> Report:
+        key = make_key() if self._store else ""
         report = self._store.get(key, self._locate) if self._store else None
         if report is None:
             self.cached = False
-            with (
-                Workers(self._jobs) as workers,
-                closing((evaluation := Evaluation(bench, workers, False, False)).acquisition),
-            ):
-                report = evaluation.report(self._progress)
+            with Workers(self._jobs) as workers:
+                report = work(workers)
             if self._store and report.verdict != "inconclusive":
                 self._store.put(key, report)
-        return replace(report, campaign=bench.campaign.name, run=circumstances(started, self._jobs))
+        return report
 
     def gap(self, report: Report) -> str | None:
         """Why a run does not cover its campaign. Findings make a leak of such a run, but once

@@ -19,6 +19,12 @@ impl Mask {
         }))
     }
 
+    pub fn only(lane: usize) -> Self {
+        let mut mask = Self::NONE;
+        mask.0[lane / 64] = 1 << (lane % 64);
+        mask
+    }
+
     /// The lanes whose byte is 1; the others must be 0.
     #[inline(never)]
     pub(super) fn from_bits(bits: &[u8; LANES]) -> Self {

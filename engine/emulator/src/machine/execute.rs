@@ -17,6 +17,7 @@ pub struct Executor<'a, 'p, O> {
 
 impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
     /// Returns the lanes that executed the last step, or the failed step's address.
+    #[inline(always)]
     pub fn run(&mut self, steps: &[Step]) -> Result<Mask, (Trap, u32)> {
         let mut passed = Mask::NONE;
         for step in steps {
@@ -62,9 +63,10 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
             skip(&mut skipped);
             self.lanes = passing;
             self.observer.restrict(passing);
-            self.execute(step)?;
+            let result = self.execute(step);
             self.lanes = all;
             self.cpu.absorb(v, skipped, all - passing, all);
+            result?;
         }
         Ok(passing)
     }

@@ -58,6 +58,11 @@ impl<'p> Group<'p> {
         self.frames.last().expect("a running group is in a function")
     }
 
+    /// Whether a function that opens or closes the window is running.
+    pub fn in_window_function(&self) -> bool {
+        !self.point.scopes.is_empty()
+    }
+
     /// The addresses of the calls that led here, innermost first.
     pub fn callers(&self) -> impl Iterator<Item = u32> {
         let callers = self.frames.iter().rev().skip(1);

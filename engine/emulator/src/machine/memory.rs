@@ -50,11 +50,12 @@ impl<'p> Memory<'p> {
         Ok(cell)
     }
 
-    /// Whether the word that holds `address` is as it was loaded.
-    pub fn is_unchanged(&self, address: u32) -> bool {
-        let original =
-            self.image.locate(address).map(|(r, index)| self.image.regions[r].words[index]);
-        self.read(address).and_then(|word| word.scalar()) == original
+    /// Those of `lanes` in which the word that holds `address` is not as it was loaded.
+    pub fn changed(&self, v: Simd, address: u32, lanes: Mask) -> Mask {
+        let Some((region, index)) = self.image.locate(address) else { return Mask::NONE };
+        let original = self.image.regions[region].words[index];
+        let cell = self.cells[region].get(index);
+        cell.map_or(Mask::NONE, |cell| v.filter(cell, lanes, move |word| word != original))
     }
 
     /// Writes each lane's row of `length` bytes. A single row serves all lanes.

@@ -8,6 +8,7 @@ mod dsp;
 mod execute;
 mod float;
 pub(crate) mod group;
+pub mod inject;
 mod memory;
 mod schedule;
 mod sources;
@@ -113,36 +114,38 @@ impl<'p> Machine<'p> {
         outputs: &mut [Buffer<&mut [u8]>],
         observer: &mut O,
     ) -> Result<Totals, Fault> {
-        self.masks_off = job.masks_off;
         for (number, traces) in job.traces.chunks(LANES).enumerate() {
-            self.memory.restore();
-            self.lanes = Mask::first(traces.len());
-            for (lane, &trace) in traces.iter().enumerate() {
-                self.traces[lane] = trace;
-                self.keys[lane] = random::key(job.seed, random::TARGET_STREAM, trace);
-            }
             let first = number * LANES;
-            let fault = |cause| Fault {
-                cause,
-                address: self.program.rules.entry,
-                callers: Vec::new(),
-                trace: traces[0],
-            };
-            let mut cpu = Cpu::new();
-            self.write_inputs(job.early_inputs, first, &mut cpu).map_err(fault)?;
-            cpu[Hidden::Draws] = self.set_up()?;
-            self.write_inputs(job.inputs, first, &mut cpu).map_err(fault)?;
+            let cpu = self.begin(job, first)?;
             observer.start(job.seed, first, traces);
             let cpu = self.measure(cpu, job.stack_arguments, observer)?;
-            self.read_outputs(outputs, first, &cpu).map_err(fault)?;
+            self.read_outputs(outputs, first, &cpu).map_err(|cause| self.at_entry(cause))?;
         }
-        observer.finish().map_err(|cause| Fault {
-            cause,
-            address: self.program.rules.entry,
-            callers: Vec::new(),
-            trace: self.traces[0],
-        })?;
+        observer.finish().map_err(|cause| self.at_entry(cause))?;
         Ok(self.totals)
+    }
+
+    /// Prepares the batch that starts at position `first` among the job's traces.
+    fn begin(&mut self, job: &Job, first: usize) -> Result<Cpu, Fault> {
+        let traces = &job.traces[first..job.traces.len().min(first + LANES)];
+        self.masks_off = job.masks_off;
+        self.memory.restore();
+        self.lanes = Mask::first(traces.len());
+        for (lane, &trace) in traces.iter().enumerate() {
+            self.traces[lane] = trace;
+            self.keys[lane] = random::key(job.seed, random::TARGET_STREAM, trace);
+        }
+        let mut cpu = Cpu::new();
+        self.write_inputs(job.early_inputs, first, &mut cpu).map_err(|x| self.at_entry(x))?;
+        cpu[Hidden::Draws] = self.set_up()?;
+        self.write_inputs(job.inputs, first, &mut cpu).map_err(|x| self.at_entry(x))?;
+        Ok(cpu)
+    }
+
+    /// A fault that no instruction caused.
+    fn at_entry(&self, cause: Cause) -> Fault {
+        let (address, trace) = (self.program.rules.entry, self.traces[0]);
+        Fault { cause, address, callers: Vec::new(), trace }
     }
 
     /// Runs the setup functions. Only memory and the position in the random stream outlive them.

@@ -7,26 +7,40 @@ use super::cpu::{Cpu, Hidden};
 use super::execute::Executor;
 use super::group::{Group, callee_saved};
 use crate::fault::{Cause, Fault, Trap};
-use crate::lanes::{Mask, Word};
+use crate::lanes::{Mask, Simd, Word};
 use crate::leakage::{Observer, Silent, Visit};
 use crate::program::{Block, Exit, Function, Source};
 use crate::step::Reg;
 
 /// Where the outermost function returns to.
-const RETURN: u32 = 0xffff_fffe;
+pub const RETURN: u32 = 0xffff_fffe;
 /// The cycles that refill the pipeline after a change of flow.
-const REFILL: u32 = 2;
+pub const REFILL: u32 = 2;
 /// Deeper than any stack on these chips allows; only a call that never pushes gets here.
-const MAX_DEPTH: usize = 65_536;
+pub const MAX_DEPTH: usize = 65_536;
 
 /// The groups that are not running, highest point first.
 #[derive(Default)]
 #[expect(clippy::vec_box, reason = "groups are large, and move in and out often")]
-struct Waiting<'p>(Vec<Box<Group<'p>>>);
+pub struct Waiting<'p>(pub Vec<Box<Group<'p>>>);
 
 impl<'p> Waiting<'p> {
-    fn add(&mut self, group: Box<Group<'p>>) {
+    pub fn add(&mut self, group: Box<Group<'p>>) {
         self.0.insert(self.0.partition_point(|other| other.point > group.point), group);
+    }
+
+    /// Makes `group` all the lanes at the lowest point.
+    #[inline(always)]
+    pub fn bring_up(&mut self, v: Simd, group: &mut Box<Group<'p>>) {
+        while let Some(mut other) = self.0.pop_if(|other| other.point <= group.point) {
+            if other.point == group.point {
+                group.lanes = group.lanes | other.lanes;
+                group.cpu.absorb(v, other.cpu, other.lanes, group.lanes);
+            } else {
+                std::mem::swap(group, &mut other);
+                self.add(other);
+            }
+        }
     }
 }
 
@@ -44,15 +58,7 @@ impl<'p> Machine<'p> {
         group.call(self.function(entry, self.lanes), RETURN);
         let mut waiting = Waiting::default();
         loop {
-            while let Some(mut other) = waiting.0.pop_if(|other| other.point <= group.point) {
-                if other.point == group.point {
-                    group.lanes = group.lanes | other.lanes;
-                    group.cpu.absorb(self.simd, other.cpu, other.lanes, group.lanes);
-                } else {
-                    std::mem::swap(&mut group, &mut other);
-                    waiting.add(other);
-                }
-            }
+            waiting.bring_up(self.simd, &mut group);
             if group.frames.is_empty() {
                 return Ok(group.cpu);
             }
@@ -66,7 +72,7 @@ impl<'p> Machine<'p> {
     }
 
     /// The function at `entry`, which `lanes` are about to enter.
-    fn function(&mut self, entry: u32, lanes: Mask) -> &'p Function {
+    pub(super) fn function(&mut self, entry: u32, lanes: Mask) -> &'p Function {
         let program = self.program;
         if let Some(&source) = program.rules.sources.get(&entry) {
             self.totals.sources_called.insert(entry);
@@ -125,11 +131,8 @@ impl<'p> Machine<'p> {
         if group.frames.len() > MAX_DEPTH {
             return trap(Cause::CallDepth(MAX_DEPTH));
         }
-        let unchanged = |address| self.memory.is_unchanged(address);
-        if block.writable
-            && !block.steps.iter().all(|s| unchanged(s.address) && unchanged(s.next_address() - 1))
-        {
-            return trap(Cause::Unsupported("code that was written at run time"));
+        if block.writable && !self.rewrote(block, lanes).is_empty() {
+            return trap(Cause::REWRITTEN);
         }
         self.totals.instructions += u64::from(lanes.count()) * u64::from(block.instructions);
         let cpu = &mut group.cpu;
@@ -142,6 +145,13 @@ impl<'p> Machine<'p> {
             }
         }
         Ok(())
+    }
+
+    /// Those of `lanes` in which the block's code is no longer as it was loaded.
+    pub(super) fn rewrote(&self, block: &Block, lanes: Mask) -> Mask {
+        let addresses = block.steps.iter().flat_map(|step| [step.address, step.next_address() - 1]);
+        addresses
+            .fold(Mask::NONE, |all, address| all | self.memory.changed(self.simd, address, lanes))
     }
 
     /// Takes the block's exit with all lanes of `group`; `from` is the instruction that does so.
@@ -194,14 +204,14 @@ impl<'p> Machine<'p> {
     }
 
     /// Splits off the lanes that share the lowest lane's `word`, unless that is all of them.
-    fn split_off(&self, group: &mut Group<'p>, word: &Word) -> Option<Box<Group<'p>>> {
+    pub(super) fn split_off(&self, group: &mut Group<'p>, word: &Word) -> Option<Box<Group<'p>>> {
         let value = word.lane(group.lanes.lowest());
         let alike = self.simd.filter(word, group.lanes, move |other| other == value);
         (alike != group.lanes).then(|| group.split(alike))
     }
 
     /// Returns, calls or jumps to a computed address on which the group's lanes agree.
-    fn go_to<O: Observer<'p>>(
+    pub(super) fn go_to<O: Observer<'p>>(
         &mut self,
         group: &mut Group<'p>,
         targets: &Word,
@@ -256,6 +266,6 @@ impl<'p> Machine<'p> {
     }
 }
 
-fn return_address(call: &Block) -> u32 {
+pub fn return_address(call: &Block) -> u32 {
     call.steps.last().map_or(call.address, |step| step.next_address())
 }

@@ -1,0 +1,229 @@
+"""Runs a campaign's call with faults, on the emulator."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench import _engine
+from leakbench.capture import sharing
+from leakbench.capture.batches import Batch
+from leakbench.capture.bench import Bench
+from leakbench.capture.data_table import Values
+from leakbench.capture.emulator import Emulator
+from leakbench.capture.fault_table import Fault
+from leakbench.capture.faults.outcomes import Judge, Outcome
+from leakbench.capture.faults.space import FaultSpace, Numbers, Route
+from leakbench.capture.machine import Bytes, Job, Specification, Transfer
+from leakbench.capture.stimuli import Stimulus
+from leakbench.capture.workers import Workers
+from leakbench.errors import TargetError
+from leakbench.simd import vector_path
+
+RETURNED, CRASHED, HUNG, STOPPED = range(4)
+SPARE_INSTRUCTIONS = 10_000
+# A program keeps all the code that wild jumps made it decode, so it serves only this many runs.
+RUNS_PER_PROGRAM = 1 << 17
+NO_FAULTS = np.empty((0, 7), np.uint32)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Traces:
+    """Inputs, and what they give without a fault."""
+
+    stimulus: Stimulus
+    job: Job
+    expected: dict[str, Values] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.stimulus.batch)
+
+
+class Runs(NamedTuple):
+    outcomes: NDArray[np.uint8]
+    outputs: dict[str, Values]
+    """Meaningless for a run that did not return."""
+    ended_at: NDArray[np.uint32]
+    """The address, or 0 for a run that returned."""
+    causes: dict[int, str]
+    """Of each crash."""
+
+
+class Injector(Emulator):
+    """Raises `TargetError` if the call fails without a fault."""
+
+    def __init__(self, bench: Bench, table: Fault) -> None:
+        super().__init__(bench, masks_off=False, random_vs_random=False)
+        self._table, self._judge = table, Judge(bench.campaign, table)
+        self._stops = {
+            entry: Outcome[key.upper()]
+            for key, rule in table.rules()
+            if rule.reaches
+            for entry in bench.firmware.copies(f"fault.{key}", rule.reaches)
+        }
+        self._chosen = {
+            name: bench.firmware.copies("fault.function", name) for name in table.function
+        }
+        self._use(
+            replace(
+                self.specification,
+                weights={},
+                noise=(),
+                checked=(),
+                closed_at_first=False,
+                window_marks={},
+                window_functions=dict.fromkeys(set().union(*self._chosen.values()), True),
+            )
+        )
+
+    def explore(self) -> FaultSpace:
+        """Runs the call without faults. Everything else comes after this."""
+        stimulus = self._stimulus(np.zeros(1, np.int64), None)
+        self._observed = self._judge.observed(stimulus.expected)
+        route = Route(*self._checked(lambda: self._program.route(self.job(stimulus, []))))
+        for name, entries in self._chosen.items():
+            if not np.isin(list(entries), route.addresses).any():
+                message = f"'{name}' is never called; if it is inlined, give its lines instead"
+                raise self.bench.campaign.error("fault.function", message)
+        self.instructions = int(route.starts.sum())
+        self.limit = self._table.max_instructions or 2 * self.instructions + SPARE_INSTRUCTIONS
+        # A chip has no guard below its stack.
+        self._use(replace(self.specification, max_steps=self.limit, stack_limit=0))
+        self.space = FaultSpace(self.bench, self._table, route)
+        return self.space
+
+    def traces(self, repeats: Numbers, keys: Numbers | None = None) -> Traces:
+        """Each of `repeats` has its own masks. The secrets are the fixed ones, or drawn `keys`."""
+        stimulus = self._stimulus(repeats, keys)
+        traces = Traces(stimulus, self.job(stimulus, []))
+        everyone = np.arange(len(traces))
+        ends, causes, outputs = self._inject(traces, everyone, NO_FAULTS)
+        for run in np.flatnonzero(ends[:, 0] != RETURNED)[:1]:
+            raise self._failure(ends[run, 0], ends[run, 1], causes.get(run, ""))
+        self.bench.stimuli.check(stimulus, outputs)
+        traces = replace(traces, expected=self._unshared(outputs))
+        outcomes = self._classify(traces, everyone, traces.expected)
+        for outcome in outcomes[outcomes != Outcome.NO_EFFECT][:1]:
+            key = f"fault.{Outcome(outcome).key}"
+            raise self.bench.campaign.error(key, "holds for a run without a fault")
+        return traces
+
+    def sweep(
+        self, workers: Workers, traces: Traces, faults: Numbers, advance: Callable[[int], None]
+    ) -> NDArray[np.uint8]:
+        """The outcome of each row of `faults` in each trace."""
+        # Faults on one instruction stray alike, and so stay in step.
+        order = np.argsort(self.space.addresses(faults[:, 0]), kind="stable")
+        outcomes = np.empty((len(faults), len(traces)), np.uint8)
+
+        def work(runs: range) -> tuple[Numbers, Numbers, NDArray[np.uint8]]:
+            which, rows = np.divmod(np.arange(runs.start, runs.stop), len(faults))
+            return order[rows], which, self.strike(traces, which, faults[order[rows]]).outcomes
+
+        for runs in _slices(range(outcomes.size), RUNS_PER_PROGRAM):
+            self._use(self.specification)
+            size = _engine.LANES * max(1, min(8, 200_000 // self.instructions))
+            for rows, which, found in workers.map(work, _slices(runs, size)):
+                outcomes[rows, which] = found
+                advance(len(found))
+        return outcomes
+
+    def strike(self, traces: Traces, which: Numbers, faults: Numbers) -> Runs:
+        """Run i is trace `which[i]` with the one or two faults in `faults[i]`."""
+        runs, numbers = np.repeat(np.arange(len(which)), faults.shape[1]), faults.ravel()
+        indices = traces.job.traces[which[runs]].astype(np.int64)
+        if self._table.probability < 1:
+            lands = self.space.noise("lands", numbers, indices) < self._table.probability * 2**62
+            runs, numbers, indices = runs[lands], numbers[lands], indices[lands]
+        injections = self.space.injections(runs, numbers, indices)
+        ends, causes, outputs = self._inject(traces, which, injections)
+        after, returned = self._unshared(outputs), ends[:, 0] == RETURNED
+        outcomes = np.where(ends[:, 0] == HUNG, Outcome.HANG, Outcome.CRASH).astype(np.uint8)
+        for entry, outcome in self._stops.items():
+            outcomes[(ends[:, 0] == STOPPED) & (ends[:, 1] == entry)] = outcome
+        if returned.any():
+            results = {name: values[returned] for name, values in after.items()}
+            outcomes[returned] = self._classify(traces, which[returned], results)
+        return Runs(outcomes, after, ends[:, 1], causes)
+
+    def _use(self, specification: Specification) -> None:
+        self.specification = specification
+        self._program = _engine.Program(specification, vector_path())
+
+    def _stimulus(self, repeats: Numbers, keys: Numbers | None) -> Stimulus:
+        # The last, since the first is by default zero, which hides many faults.
+        fixed_value = self.bench.stimuli.fixed_values - 1
+        secrets = np.zeros_like(repeats) if keys is None else keys + 1
+        batch, drawn = (
+            Batch(fixed_value, positions.astype(np.uint64), secrets == 0)
+            for positions in (secrets << 16 | repeats, secrets)
+        )
+        return self.bench.stimuli.prepare(batch, False, False, secrets_of=drawn)
+
+    def _inject(
+        self, traces: Traces, which: Numbers, injections: NDArray[np.uint32]
+    ) -> tuple[NDArray[np.uint32], dict[int, str], dict[str, Bytes]]:
+        buffers, job = self.bench.buffers, traces.job
+        rows = which[:1] if (which == which[0]).all() else which
+        outputs = {
+            name: np.empty((len(which), buffers.by_name[name].packing.size), np.uint8)
+            for name in self._observed
+        }
+        returned = np.empty((len(which), 8), np.uint8)
+        addresses = self.bench.memory.addresses
+        reads = [Transfer(False, addresses[name], array) for name, array in outputs.items()]
+        early_inputs, inputs = (
+            [each._replace(rows=each.rows[rows % len(each.rows)]) for each in transfers]
+            for transfers in (job.early_inputs, job.inputs)
+        )
+        job = replace(
+            job,
+            traces=job.traces[which],
+            early_inputs=early_inputs,
+            inputs=inputs,
+            outputs=[Transfer(True, 0, returned), *reads],
+        )
+        ends, causes = self._checked(lambda: self._program.inject(job, injections, [*self._stops]))
+        if buffers.returned:
+            outputs[buffers.returned.name] = returned[:, : buffers.returned.packing.size].copy()
+        return ends, dict(causes), outputs
+
+    def _unshared(self, outputs: dict[str, Bytes]) -> dict[str, Values]:
+        buffers = self.bench.buffers.by_name
+        return {
+            name: sharing.combine(buffers[name].data, buffers[name].packing.unpack(rows))
+            for name, rows in outputs.items()
+        }
+
+    def _classify(
+        self, traces: Traces, which: Numbers, after: dict[str, Values]
+    ) -> NDArray[np.uint8]:
+        def before(name: str) -> Values:
+            values = traces.stimulus.values[name]
+            return np.asarray(values[which % len(values)])
+
+        expected = {name: values[which] for name, values in traces.expected.items()}
+        return self._judge.classify(after, expected, before)
+
+    def _checked(self, work: Callable[[], Result]) -> Result:
+        try:
+            return work()
+        except _engine.Fault as fault:
+            raise self._describe(*fault.args) from None
+
+    def _failure(self, end: int, address: int, cause: str) -> Exception:
+        campaign, place = self.bench.campaign, self.bench.source_map.locate(int(address))
+        if end == STOPPED:
+            key = f"fault.{self._stops[address].key}"
+            return campaign.error(key, f"a run without a fault reaches {place.function}")
+        if end == HUNG:
+            message = f"a run without a fault takes more than {self.limit:,}"
+            return campaign.error("fault.max_instructions", message)
+        return TargetError(f"without a fault: {cause} in {place}")
+
+
+def _slices(whole: range, size: int) -> Iterator[range]:
+    return (whole[start : start + size] for start in range(0, len(whole), size))

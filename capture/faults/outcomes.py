@@ -1,0 +1,93 @@
+"""Classes a faulted run by its outputs and the campaign's rules. Knows no target."""
+
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench.capture import sharing
+from leakbench.capture.campaign import Campaign
+from leakbench.capture.data_table import Values
+from leakbench.capture.fault_table import Fault
+from leakbench.capture.reference import UserFunction
+from leakbench.datasets import rules
+from leakbench.errors import InputError, suggest
+
+EXPECTED = "expected_"
+Lookup = Callable[[str], NDArray[Any]]
+Test = Callable[[Lookup, int], NDArray[np.bool_]]
+
+
+class Outcome(IntEnum):
+    NO_EFFECT, WRONG_OUTPUT, DETECTED, CRASH, HANG, EXPLOITABLE = range(6)
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+class Judge:
+    """Every array has unshared elements, and a row for each run."""
+
+    def __init__(self, campaign: Campaign, table: Fault) -> None:
+        self._campaign = campaign
+        self._tests = [
+            (key, self._test(f"fault.{key}", rule.when, rule.is_function))
+            for key, rule in table.rules()
+            if rule.when
+        ]
+
+    def observed(self, checked: Mapping[str, Values]) -> list[str]:
+        """The outputs, and what the reference `checked`. Failing those, all buffers."""
+        data = self._campaign.tables.data
+        return [name for name in data if data[name].role == "output" or name in checked] or [*data]
+
+    def classify(
+        self, after: Mapping[str, Values], expected: Mapping[str, Values], inputs: Lookup
+    ) -> NDArray[np.uint8]:
+        """For runs that returned."""
+        data, count = self._campaign.tables.data, len(next(iter(after.values())))
+        known = [*data, *(EXPECTED + name for name in after)]
+
+        def field(name: str) -> NDArray[Any]:
+            if name not in known:
+                raise ValueError(f"there is no buffer '{name}'{suggest(name, known)}")
+            if name not in data:
+                name = name.removeprefix(EXPECTED)
+                return sharing.as_numbers(data[name], expected[name])
+            return sharing.as_numbers(data[name], after[name] if name in after else inputs(name))
+
+        changed = np.any([(after[name] != expected[name]).any(axis=1) for name in after], axis=0)
+        outcomes = np.where(changed, Outcome.WRONG_OUTPUT, Outcome.NO_EFFECT).astype(np.uint8)
+        # The exploitable rules come last: an alarm does not take back what the output gives away.
+        for key, test in self._tests:
+            outcomes[test(field, count)] = Outcome[key.upper()]
+        return outcomes
+
+    def _test(self, key: str, written: str, is_function: bool) -> Test:
+        if is_function:
+            return _Predicate(self._campaign, key, written, []).holds
+
+        def no_fixed(_: str) -> NDArray[Any]:
+            raise ValueError(f"compare with {EXPECTED}NAME, the output without a fault")
+
+        def test(field: Lookup, count: int) -> NDArray[np.bool_]:
+            try:
+                return rules.evaluate(written, count, field, no_fixed, f"{key}:", "accepted == 1")
+            except InputError as error:
+                raise InputError(f"{self._campaign.path}: {error}") from None
+
+        return test
+
+
+class _Predicate(UserFunction):
+    def holds(self, field: Lookup, count: int) -> NDArray[np.bool_]:
+        with self._lock, self._blamed():
+            result = np.asarray(self._function(**{name: field(name) for name in self._parameters}))
+            if result.dtype != bool or result.shape not in ((count,), (count, 1)):
+                raise ValueError(
+                    f"should return one bool for each run, not {result.dtype}{result.shape}"
+                )
+            return result.reshape(count)

@@ -1,0 +1,1 @@
+"""`leakbench fault`: experiments, and their reports."""

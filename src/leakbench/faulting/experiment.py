@@ -1,0 +1,161 @@
+"""One campaign's fault experiment, from its table to its report."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakbench.capture import sharing
+from leakbench.capture.acquisition import Progress
+from leakbench.capture.bench import Bench
+from leakbench.capture.fault_table import Fault
+from leakbench.capture.faults.injector import Injector, Traces
+from leakbench.capture.faults.outcomes import Outcome
+from leakbench.capture.faults.space import Numbers
+from leakbench.capture.workers import Workers
+from leakbench.errors import InputError, TargetError
+from leakbench.faulting.result import FaultFinding, FaultReport, FaultSite, counts_of, name_of
+from leakbench.faulting.wording import revelation
+
+
+class Experiment:
+    def __init__(self, bench: Bench, workers: Workers, progress: Progress | None) -> None:
+        self._bench, self._workers, self._progress = bench, workers, progress
+        self._table = bench.campaign.tables.fault or Fault.model_construct()
+        self._injector = Injector(bench, self._table)
+        self._locate = cache(bench.source_map.locate)
+        self._done = self._total = 0
+
+    def report(self, only: str | None = None) -> FaultReport:
+        tables, firmware = self._bench.campaign.tables, self._bench.firmware
+        report = FaultReport(
+            campaign=self._bench.campaign.name,
+            settings={
+                "call": tables.call.function,
+                "seed": tables.test.seed,
+                **self._table.model_dump(),
+            },
+            firmware={
+                "sha256": firmware.elf.digest(),
+                "compiler": firmware.compiler,
+                "chip": tables.firmware.chip.lower(),
+            },
+        )
+        try:
+            return self._complete(report, only)
+        except TargetError as error:
+            return replace(report, reason=str(error))
+        finally:
+            self._injector.cancel()
+
+    def _complete(self, report: FaultReport, only: str | None) -> FaultReport:
+        injector, table, analysis = self._injector, self._table, None
+        if table.safe_error and only is None:
+            from leakbench.faulting.safe_errors import SafeErrors  # scipy.stats is slow to import
+
+            analysis = SafeErrors(self._bench.campaign, table, table.safe_error)
+        space = self._workers.call(injector.explore)
+        faults = space.choose() if only is None else self._named(only)
+        if analysis and table.safe_error:
+            space.check_runs(len(faults) * table.safe_error.keys * analysis.passes)
+        traces = self._workers.call(lambda: injector.traces(np.arange(table.repeats)))
+        outcomes = self._sweep(traces, faults)
+        exploitable = faults[(outcomes == Outcome.EXPLOITABLE).any(axis=1)]
+        findings = list(self._findings("fault", exploitable, {}))
+        if analysis:
+            unchanged = (outcomes == Outcome.NO_EFFECT).all(axis=1)
+            found = analysis.run(injector, self._sweep, faults, traces, unchanged)
+            remarks = {each["fault"]: revelation(each["reveals"]) for each in found["revealing"]}
+            numbers = np.array([name.split("+") for name in remarks], np.int64)
+            findings += self._findings("safe_error", numbers.reshape(-1, faults.shape[1]), remarks)
+            report = replace(report, safe_errors=found)
+        return replace(
+            report,
+            verdict="leak" if findings else "pass",
+            instructions=injector.instructions,
+            possible_faults=space.size,
+            faults=counts_of(outcomes),
+            findings=tuple(findings),
+            rerun=None if only is None else self._rerun(traces, faults),
+            warnings=tuple(self._warnings(outcomes)),
+            settings={**report.settings, "max_instructions": injector.limit},
+            sites=tuple(self._sites(faults, outcomes)),
+            arrays={
+                "faults": faults,
+                "steps": space.steps(faults),
+                "outcomes": outcomes,
+                "addresses": space.route.addresses,
+            },
+        )
+
+    def _sweep(self, traces: Traces, faults: Numbers) -> NDArray[np.uint8]:
+        def advance(runs: int) -> None:
+            self._done += runs
+            if self._progress:
+                self._progress(self._done, self._total)
+
+        self._total += len(traces) * len(faults)
+        return self._injector.sweep(self._workers, traces, faults, advance)
+
+    def _named(self, only: str) -> Numbers:
+        size = self._injector.space.size
+        numbers = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:\+\s*([0-9]{1,18})\s*)?", only)
+        if not numbers or max(int(each or 0) for each in numbers.groups()) >= size:
+            raise InputError(f"--only takes a fault from 0 to {size - 1}, or two as in 0+1")
+        return np.array([[int(each) for each in numbers.groups() if each]])
+
+    def _describe(self, numbers: Numbers) -> str:
+        return "; then ".join(map(self._injector.space.describe, numbers.tolist()))
+
+    def _findings(
+        self, effect: str, faults: Numbers, remarks: dict[str, str]
+    ) -> Iterator[FaultFinding]:
+        addresses = self._injector.space.addresses(faults)
+        _, firsts, counts = np.unique(addresses, axis=0, return_index=True, return_counts=True)
+        for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
+            place, *others = map(self._locate, addresses[first].tolist())
+            name = name_of(faults[first])
+            text = ": ".join(filter(None, (self._describe(faults[first]), remarks.get(name))))
+            yield FaultFinding(effect, place, others[0] if others else None, count, name, text)
+
+    def _sites(self, faults: Numbers, outcomes: NDArray[np.uint8]) -> Iterator[FaultSite]:
+        addresses = self._injector.space.addresses(faults[:, 0])
+        order = np.argsort(addresses, kind="stable")
+        unique, starts = np.unique(addresses[order], return_index=True)
+        for address, rows in zip(unique.tolist(), np.split(order, starts[1:]), strict=True):
+            kinds, firsts = np.unique(outcomes[rows], return_index=True)
+            examples = {
+                Outcome(kind).key: name_of(faults[rows[first // outcomes.shape[1]]])
+                for kind, first in zip(kinds, firsts, strict=True)
+            }
+            yield FaultSite(self._locate(address), counts_of(outcomes[rows]), examples)
+
+    def _rerun(self, traces: Traces, faults: Numbers) -> dict[str, Any]:
+        """The first repeat, in full."""
+        data = self._bench.campaign.tables.data
+        runs = self._workers.call(lambda: self._injector.strike(traces, np.zeros(1, int), faults))
+        returned = not runs.ended_at[0]
+        outputs, expected = (
+            {name: sharing.as_numbers(data[name], rows)[0].tolist() for name, rows in each.items()}
+            for each in (runs.outputs, traces.expected)
+        )
+        return {
+            "fault": name_of(faults[0]),
+            "description": self._describe(faults[0]),
+            "outcome": Outcome(runs.outcomes[0]).key,
+            "ended_in": None if returned else str(self._locate(int(runs.ended_at[0]))),
+            "cause": runs.causes.get(0),
+            "outputs": outputs if returned else None,
+            "expected": expected,
+        }
+
+    def _warnings(self, outcomes: NDArray[np.uint8]) -> Iterator[str]:
+        table = self._table
+        if not table.exploitable and not table.safe_error:
+            yield "no [fault] exploitable rule or safe_error table, so nothing can be exploitable"
+        elif outcomes.size > 1 and (outcomes == Outcome.NO_EFFECT).all():
+            yield "no fault had any effect; check that the campaign has the call's outputs"
