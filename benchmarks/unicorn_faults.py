@@ -98,7 +98,7 @@ class UnicornFaults:
     def outcome(self, skip: Skip, limit: int, check_alignment: bool = False) -> Outcome:
         """Unicorn lets `ldm` and its kin be unaligned, and checking that from Python is slow."""
         self._crashed = False
-        hooks = [(self._crash, self._code_end, self._return - 2)]
+        hooks: list[Any] = [(self._crash, self._code_end, self._return - 2)]
         hooks += [(self._crash_if_unaligned, 1, 0)] * check_alignment
         try:
             with self._hooked(hooks, flush=check_alignment):
@@ -218,7 +218,7 @@ class SkipCampaign:
 
     def __init__(self, bench: Bench, table: Fault | None = None) -> None:
         started = time.process_time()
-        self.bench, self.injector = bench, Injector(bench, table or Fault())
+        self.bench, self.injector = bench, Injector(bench, table or Fault.model_construct())
         self.faults = self.injector.explore().choose()
         self.traces = self.injector.traces(np.arange(1))
         with Workers(1) as workers:
