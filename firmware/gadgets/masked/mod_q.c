@@ -8,21 +8,11 @@ typedef struct {
     _Alignas(uint32_t) int16_t side[2][PAIR];
 } pair_of_zeros;
 
-static int16_t random_mod_q(void)
-{
-    uint32_t candidate;
-
-    do
-        candidate = leakbench_random_word() & ((1u << MASKED_Q_BITS) - 1);
-    while (candidate >= MASKED_Q);
-    return (int16_t)candidate;
-}
-
 /* Not inlined, so that the registers that the caller keeps never hold a mask. */
 __attribute__((noinline)) static void share_zeros(pair_of_zeros *zeros)
 {
     for (int i = 0; i < PAIR; i++) {
-        int16_t mask = random_mod_q();
+        int16_t mask = (int16_t)leakbench_random_below(MASKED_Q, MASKED_Q_BITS);
         zeros->side[0][i] = mask;
         zeros->side[1][i] = (int16_t)(MASKED_Q - mask);
     }

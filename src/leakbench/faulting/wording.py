@@ -51,7 +51,9 @@ def facts(report: FaultReport) -> Iterator[str]:
         settings["probability"] < 1
     )
     yield f"emulated {model} in {scope}: {coverage}"
-    yield ", ".join(f"{counts[each.key]:,} {each.key.replace('_', ' ')}" for each in Outcome)
+    yield ", ".join(
+        f"{counts[each.key]:,} {each.key.replace('_', ' ')}" for each in Outcome
+    ) + " by a rule" * bool(report.safe_errors)
     yield (
         f"the call has {counted(report.instructions, 'instruction')}; a hang is more than "
         f"{settings['max_instructions']:,}"
