@@ -95,3 +95,11 @@ def test_false_alarms_stay_under_alpha():
         halves = tuple(rng.random((2, 10, 64)) < 0.7)
         alarms += bool(dependences(halves, secrets, facts, 0.2 / (10 * (len(facts) + 1))))
     assert 0 < alarms <= 20
+
+
+def test_the_true_key_is_tried_as_often_as_the_drawn_ones(project):
+    report = experiment(project, probability=0.5)
+    once = report.arrays["outcomes"][:, 0] == 0
+    revealing = report.safe_errors["revealing"]
+    twice = [each["unchanged_for_true_key"] for each in revealing]
+    assert sum(twice) < sum(once[int(each["fault"])] for each in revealing)

@@ -59,6 +59,10 @@ class SafeErrors:
         for repeat in range(1, self.passes):
             again = sweep(injector.traces(np.full_like(keys, repeat), keys), faults[rows])
             halves[repeat % 2][...] &= again == Outcome.NO_EFFECT
+        # What holds for "unchanged in every pass" needs as many passes under the true key.
+        if len(true) < self.passes:
+            again = sweep(injector.traces(np.arange(len(true), self.passes)), faults[rows])
+            unchanged[rows] &= (again == Outcome.NO_EFFECT).all(axis=1)
         facts = {name: facts_of(values) for name, values in secrets.items()}
         tests = len(faults) * (1 + sum(map(len, facts.values())))
         limit = self._campaign.tables.test.alpha / tests
