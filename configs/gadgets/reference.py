@@ -14,14 +14,16 @@ def identity(x: Numbers) -> Numbers:
     return x
 
 
-def keccak_f1600(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Section 3.2 of FIPS 202, on 25 lanes for each trace."""
+def keccak_f1600(state: NDArray[np.uint64], rounds: int = 24) -> NDArray[np.uint64]:
+    """Section 3.2 of FIPS 202, on 25 lanes for each trace. Keccak-p has only the last rounds."""
 
     def rotate(lane: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
         return lane << np.uint64(count % 64) | lane >> np.uint64(-count % 64)
 
     lanes, lfsr = state.T.reshape(5, 5, -1).copy(), 1  # by y, x and trace
-    for _ in range(24):
+    for _ in range(7 * (24 - rounds)):
+        lfsr = lfsr << 1 ^ (lfsr >> 7) * 0x171
+    for _ in range(rounds):
         parity = np.bitwise_xor.reduce(lanes)
         lanes ^= np.roll(parity, 1, axis=0) ^ rotate(np.roll(parity, -1, axis=0), 1)
         moved, x, y = lanes.copy(), 1, 0

@@ -103,7 +103,8 @@ def frommsg(message: Numbers) -> Numbers:
 
 
 def cbd(data: Numbers) -> Numbers:
-    eta = data.shape[1] // 64
+    """Data for fewer than 256 coefficients is taken to be for eta = 2."""
+    eta = max(2, data.shape[1] // 64)
     values = [(x % 2**eta).bit_count() - (x >> eta).bit_count() for x in range(4**eta)]
     return np.array(values)[decode(data, 2 * eta)]
 
@@ -235,13 +236,13 @@ def widen_condition(bit: Numbers) -> Buffers:
 
 
 def compare(poly: Numbers, compressed: Numbers) -> Numbers:
-    bits = compressed.shape[1] // 32
+    bits = 8 * compressed.shape[1] // poly.shape[1]
     return np.asarray((compress(poly, bits) == decode(compressed, bits)).all(axis=1) * ALL_ONES)
 
 
 def matching_but_for_noise(poly: Numbers, compressed: Numbers, is_fixed: Flags) -> Buffers:
     """Fixed-plus-noise: both classes fail at the last coefficient; one has noise in the first."""
-    bits = compressed.shape[1] // 32
+    bits = 8 * compressed.shape[1] // poly.shape[1]
     near = decompress(decode(compressed, bits), bits)
     near[:, -1] += Q // 2
     near[:, 0] += np.where(is_fixed, 0, poly[:, 0] % 9 - 4)
@@ -250,6 +251,6 @@ def matching_but_for_noise(poly: Numbers, compressed: Numbers, is_fixed: Flags) 
 
 def matching_fixed_value(poly: Numbers, compressed: Numbers, is_fixed: Flags) -> Buffers:
     """The fixed class is accepted: its value picks among three points of each interval."""
-    bits = compressed.shape[1] // 32
+    bits = 8 * compressed.shape[1] // poly.shape[1]
     near = decompress(decode(compressed, bits), bits) + poly % 3 - 1
     return {"poly": np.where(is_fixed[:, None], near, poly)}

@@ -3,12 +3,12 @@
 
 #include "../gadgets/keccak/keccak.h"
 
-void masked_mlkem_unpack_key(masked_mlkem_key *key, const mlkem_packed_share packed[2])
+void masked_mlkem_unpack_key(masked_mlkem_key *key, const mlkem_packed_share packed[MASKED_SHARES])
 {
     for (int i = 0; i < MLKEM_K; i++)
         masked_poly_frombytes(&key->s[i], packed[0].s[i], packed[1].s[i]);
     masked_wipe(&key->z, sizeof key->z);
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < MASKED_SHARES; side++)
         masked_xor_side(key->z.share[side], packed[side].z, MLKEM_MESSAGE_WORDS);
     masked_message_refresh(&key->z);
 }
@@ -45,12 +45,34 @@ __attribute__((noinline)) static void decrypt(masked_message *message, const mas
 
 static void sample_noise(masked_poly *poly, const masked_message *seed, int nonce, unsigned eta)
 {
-    uint32_t bits[2][16 * MLKEM_MAX_ETA];
+    uint32_t bits[MASKED_SHARES][16 * MLKEM_MAX_ETA];
 
     masked_prf(bits[0], bits[1], seed, (uint8_t)nonce, eta);
     masked_poly_cbd(poly, bits[0], bits[1], eta);
     masked_wipe(bits, sizeof bits);
 }
+
+#ifdef MASKED_COMPARISON
+#include "../gadgets/compare/compare.h"
+
+#define START_COMPARISON(accepted) \
+    masked_comparison comparison;  \
+    masked_compare_start(&comparison, &MASKED_COMPARISON)
+#define COMPARE(accepted, row, bytes, bits) compare_reduced(&comparison, row, bytes, bits)
+#define FINISH_COMPARISON(accepted) masked_compare_finish(accepted, &comparison)
+
+static void compare_reduced(masked_comparison *comparison, masked_poly *row, const uint8_t *bytes,
+                            unsigned bits)
+{
+    masked_poly_reduce(row);
+    masked_compare_add(comparison, row->side[0].coefficient, row->side[1].coefficient, MLKEM_N,
+                       MASKED_Q, bytes, bits);
+}
+#else
+#define START_COMPARISON(accepted) masked_refresh(accepted, &masked_ones)
+#define COMPARE masked_poly_compare
+#define FINISH_COMPARISON masked_all_lanes
+#endif
 
 /*
  * accepted = all ones if the message encrypts to the ciphertext, else zero. v is made like a last
@@ -69,7 +91,7 @@ reencrypt(masked_word *accepted, const masked_message *message, const masked_mes
         sample_noise(&work.y[i], seed, i, MLKEM_ETA1);
         masked_poly_ntt(&work.y[i]);
     }
-    masked_refresh(accepted, &masked_ones);
+    START_COMPARISON(accepted);
     for (int i = 0; i <= MLKEM_K; i++) {
         masked_wipe(&work.row, sizeof work.row);
         for (int j = 0; j < MLKEM_K; j++) {
@@ -83,12 +105,12 @@ reencrypt(masked_word *accepted, const masked_message *message, const masked_mes
         sample_noise(&work.term, seed, MLKEM_K + i, MLKEM_ETA2);
         masked_poly_add(&work.row, &work.term);
         if (i < MLKEM_K)
-            masked_poly_compare(accepted, &work.row, ciphertext->u[i], MLKEM_DU);
+            COMPARE(accepted, &work.row, ciphertext->u[i], MLKEM_DU);
     }
     masked_poly_frommsg(&work.term, message);
     masked_poly_add(&work.row, &work.term);
-    masked_poly_compare(accepted, &work.row, ciphertext->v, MLKEM_DV);
-    masked_all_lanes(accepted);
+    COMPARE(accepted, &work.row, ciphertext->v, MLKEM_DV);
+    FINISH_COMPARISON(accepted);
     masked_wipe(&work, sizeof work);
 }
 

@@ -1,8 +1,11 @@
 /*
- * First-order masked ML-KEM decapsulation (FIPS 203).
+ * Masked ML-KEM decapsulation (FIPS 203).
  *
  * Define MLKEM_K as 2, 3 (the default) or 4 for ML-KEM-512, -768 or -1024, and KYBER_ROUND_3 for
  * round-3 Kyber. The input checks of section 7.3, on lengths and H(ek), are the caller's.
+ *
+ * MASKED_SHARES is the number of shares. MASKED_COMPARISON may name a method of
+ * ../gadgets/compare/compare.h, to use in place of masked_poly_compare.
  */
 #ifndef MLKEM_DECAPS_H
 #define MLKEM_DECAPS_H
@@ -14,6 +17,9 @@
 #endif
 #if MLKEM_K < 2 || MLKEM_K > 4
 #error "MLKEM_K should be 2, 3 or 4"
+#endif
+#if MLKEM_COEFFICIENTS != 256
+#error "a decapsulation needs whole polynomials"
 #endif
 
 enum {
@@ -48,11 +54,11 @@ typedef struct {
  * Unpacks a key, and gives it fresh masks. The coefficients of s add up mod q, and z is an XOR.
  * A plain key beside a share of zeros works too, but is then exposed while this runs.
  */
-void masked_mlkem_unpack_key(masked_mlkem_key *key, const mlkem_packed_share packed[2]);
+void masked_mlkem_unpack_key(masked_mlkem_key *key, const mlkem_packed_share packed[MASKED_SHARES]);
 
 /*
  * shared_secret = Decaps(dk, ciphertext). Nothing is unmasked, not even whether the ciphertext was
- * accepted. The key gets fresh masks on every call.
+ * accepted, unless the comparison is masked_compare_hybrid. The key gets fresh masks on every call.
  */
 void masked_mlkem_decaps(masked_message *shared_secret, masked_mlkem_key *key,
                          const mlkem_public_key *public_key, const mlkem_ciphertext *ciphertext);

@@ -9,8 +9,10 @@ static void expand(masked_poly *poly, const uint32_t *share0, const uint32_t *sh
 {
     int16_t *side0 = poly->side[0].coefficient, *side1 = poly->side[1].coefficient;
 
-    masked_unpack_side(side0, share0, MLKEM_N, bits);
-    masked_unpack_side(side1, share1, MLKEM_N, bits);
+    MASKED_EACH_SIDE(side, {
+        masked_unpack_side(poly->side[side].coefficient, MASKED_SIDE(share0, share1, side), MLKEM_N,
+                           bits);
+    });
     masked_b2a_mod_q(side0, side1, MLKEM_N, weights);
 }
 

@@ -46,9 +46,11 @@ void masked_message_refresh(masked_message *message)
 {
     uint32_t masks[MLKEM_MESSAGE_WORDS];
 
-    masked_random_words(masks, MLKEM_MESSAGE_WORDS);
-    masked_xor_side(message->share[0], masks, MLKEM_MESSAGE_WORDS);
-    masked_xor_side(message->share[1], masks, MLKEM_MESSAGE_WORDS);
+    MASKED_EACH_PAIR(low, high, {
+        masked_random_words(masks, MLKEM_MESSAGE_WORDS);
+        masked_xor_side(message->share[low], masks, MLKEM_MESSAGE_WORDS);
+        masked_xor_side(message->share[high], masks, MLKEM_MESSAGE_WORDS);
+    });
     masked_wipe(masks, sizeof masks);
 }
 

@@ -1,4 +1,4 @@
-/* ML-KEM polynomials in two shares. The rules in ../gadgets/masked/masked.h apply. */
+/* ML-KEM polynomials in shares. The rules in ../gadgets/masked/masked.h apply. */
 #ifndef MLKEM_MASKED_POLY_H
 #define MLKEM_MASKED_POLY_H
 
@@ -9,12 +9,12 @@ enum { MLKEM_MAX_ETA = 3 };
 
 /* The sum of the sides mod q. It is "reduced" if each share is in 0..q-1. */
 typedef struct {
-    mlkem_poly side[2];
+    mlkem_poly side[MASKED_SHARES];
 } masked_poly;
 
-/* Any 32 bytes: those of share[0] ^ share[1], as they lie in memory. */
+/* Any 32 bytes: those of the XOR of the shares, as they lie in memory. */
 typedef struct {
-    uint32_t share[2][MLKEM_MESSAGE_WORDS];
+    uint32_t share[MASKED_SHARES][MLKEM_MESSAGE_WORDS];
 } masked_message;
 
 /* No output below may overlap an input. */

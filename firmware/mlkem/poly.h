@@ -4,7 +4,12 @@
 
 #include "../gadgets/masked/masked.h"
 
-enum { MLKEM_N = 256, MLKEM_SEED_BYTES = 32 };
+/* A smaller multiple of 32 gives short experiments on the gadgets that need no NTT. */
+#ifndef MLKEM_COEFFICIENTS
+#define MLKEM_COEFFICIENTS 256
+#endif
+
+enum { MLKEM_N = MLKEM_COEFFICIENTS, MLKEM_SEED_BYTES = 32 };
 
 typedef struct {
     _Alignas(uint32_t) int16_t coefficient[MLKEM_N];

@@ -1,8 +1,10 @@
 """Builds and runs the bundled campaigns, with other settings than their own."""
 
+import re
 import shutil
 import tomllib
 from contextlib import closing
+from functools import cache
 from unittest import mock
 
 import pytest
@@ -11,12 +13,13 @@ from leakbench.campaigns import StrPath, bundled_files, find
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.tables import Tables
-from leakbench.capture.toolchain import Toolchain
+from leakbench.capture.toolchain import FIRMWARE, Toolchain
 from leakbench.capture.workers import Workers
 from leakbench.evaluation import Evaluation
 from leakbench.report import Report
 
 WARNINGS_AS_ERRORS = ("-Wall", "-Wextra", "-Werror")
+RARE_MACROS = ("MASKED_COMPARISON", "MLKEM_K", "KYBER_ROUND_3", "SABER_L", "KECCAK_ROUNDS")
 NEEDS_GCC = pytest.mark.skipif(
     not shutil.which("arm-none-eabi-gcc"), reason="arm-none-eabi-gcc is not installed"
 )
@@ -32,8 +35,19 @@ def family(prefix: str) -> list[str]:
 _compile, _objects = Toolchain.compile, {}
 
 
+@cache
+def _with_includes(source):
+    text = source.read_text(errors="replace")
+    included = (source.parent / name for name in re.findall(r'#include "(.*)"', text))
+    return text + "".join(_with_includes(path.resolve()) for path in included if path.is_file())
+
+
 def _compile_once(tools, source, output, flags=()):
     """The campaigns share most of their sources, and starting a compiler is slow."""
+    if source.is_relative_to(FIRMWARE):
+        unused = (name for name in RARE_MACROS if name not in _with_includes(source))
+        prefixes = tuple(f"-D{name}=" for name in unused)
+        flags = [flag for flag in flags if not flag.startswith(prefixes)]
     key = (tools.compiler, source, *flags)
     if key not in _objects:
         _objects[key] = _compile(tools, source, output, flags).read_bytes()
@@ -49,12 +63,19 @@ def _merged(table: dict, changes: dict) -> dict:
 
 
 def build(
-    wanted: StrPath, compiler: str = "clang", changes: dict | None = None, **test: object
+    wanted: StrPath,
+    compiler: str = "clang",
+    changes: dict | None = None,
+    shares: int | None = None,
+    **test: object,
 ) -> Bench:
     """`changes` go into the campaign's tables. Warnings are errors, in the runtime too."""
     ((name, path),) = find(wanted).items()
     content = _merged(tomllib.loads(path.read_text()), changes or {})
     content = _merged(content, {"firmware": {"compiler": compiler}, "test": test})
+    if shares:
+        shared = (name for name, data in content["data"].items() if "sharing" in data)
+        content = _merged(content, {"data": {n: {"sharing": {"shares": shares}} for n in shared}})
     campaign = Campaign(name, path, Tables.model_validate(content))
     with mock.patch.object(Toolchain, "compile", _compile_once):
         return Bench.of(campaign, every_file=WARNINGS_AS_ERRORS)

@@ -21,9 +21,11 @@ every_size = pytest.mark.parametrize("size", CAMPAIGNS)
 
 
 @cache
-def decapsulation(size, round3=False, compiler="clang"):
+def decapsulation(size, round3=False, compiler="clang", shares=2, comparison=None):
     defines = {"KYBER_ROUND_3": 1} if round3 else {}
-    return build(CAMPAIGNS[size], compiler, {"firmware": {"defines": defines}})
+    if comparison:
+        defines["MASKED_COMPARISON"] = f"masked_compare_{comparison}"
+    return build(CAMPAIGNS[size], compiler, {"firmware": {"defines": defines}}, shares)
 
 
 def numbers(strings):
@@ -56,27 +58,49 @@ def from_hex(record, *keys):
     return tuple(bytes.fromhex(record[key]) for key in keys)
 
 
-@every_size
-@both_compilers
-def test_ml_kem_known_answers(size, compiler):
+def ml_kem_known_answers(size):
     groups = json.loads(known_answers("ml-kem/encapDecap.json"))["testGroups"]
     tests = [
         g | test for g in groups if g["parameterSet"].endswith(str(size)) for test in g["tests"]
     ]
     assert {test["reason"] for test in tests} == {"no modification", "modify ciphertext"}
-    cases = [from_hex(test, "dk", "c", "k") for test in tests]
-    assert_decapsulates(decapsulation(size, compiler=compiler), cases)
+    return [from_hex(test, "dk", "c", "k") for test in tests]
+
+
+def round3_known_answers(name):
+    parts = known_answers(name).split("count")[1:]
+    assert parts
+    return [from_hex(dict(re.findall(r"(\w+) = (\w+)", part)), "sk", "ct", "ss") for part in parts]
+
+
+@every_size
+@both_compilers
+def test_ml_kem_known_answers(size, compiler):
+    assert_decapsulates(decapsulation(size, compiler=compiler), ml_kem_known_answers(size))
+
+
+@pytest.mark.parametrize(("size", "shares"), [(512, 3), (768, 3), (768, 4), (1024, 4)])
+def test_ml_kem_known_answers_at_higher_orders(size, shares):
+    assert_decapsulates(decapsulation(size, shares=shares), ml_kem_known_answers(size))
+
+
+@pytest.mark.parametrize(
+    "comparison", [None, "simple", "arithmetic", "galois", "hybrid", "streamlined", "decompressed"]
+)
+def test_each_comparison_agrees_with_kyber_py_at_second_order(comparison):
+    bench = decapsulation(768, shares=3, comparison=comparison)
+
+    assert bench.firmware.elf.has(f"masked_compare_{comparison}") == bool(comparison)
+    assert_decapsulates(bench, random_cases(768, round3=False))
 
 
 @every_size
 def test_round3_known_answers(size):
-    text = known_answers(f"kyber-round3/kyber{size}.rsp")
-    records = [dict(re.findall(r"(\w+) = (\w+)", part)) for part in text.split("count")[1:]]
-    assert records
-    cases = [from_hex(record, "sk", "ct", "ss") for record in records]
+    cases = round3_known_answers(f"kyber-round3/kyber{size}.rsp")
     assert_decapsulates(decapsulation(size, round3=True), cases)
 
 
+@cache
 def random_cases(size, round3):
     """For each key: a valid ciphertext, one with a bit of u or v flipped, and random bytes."""
     kem = getattr(kyber, f"Kyber{size}") if round3 else getattr(ml_kem, f"ML_KEM_{size}")

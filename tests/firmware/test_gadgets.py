@@ -42,3 +42,9 @@ def test_no_assembly_function_leaves_a_share_behind():
 
     assert not [name for name in functions if not bench.firmware.elf.has(name)]
     assert {finding.location.function for finding in report.findings} == {"control"}
+
+
+def test_nor_with_three_shares():
+    report = evaluate(build(LEFTOVERS, changes={"firmware": {"defines": {"MASKED_SHARES": 3}}}))
+
+    assert {finding.location.function for finding in report.findings} == {"control"}

@@ -16,12 +16,13 @@ void keccak_f1600(uint32_t state[KECCAK_WORDS]);
 /*
  * The state is share[0] ^ share[1]. All 1600 bits need masks that are uniform and independent, the
  * public ones too; they leave with such masks. Draws one word.
+ * With more than two shares any masks will do, and it draws 1,200 words for each pair of sides.
  */
-void masked_keccak_f1600(uint32_t share[2][KECCAK_WORDS]);
+void masked_keccak_f1600(uint32_t share[MASKED_SHARES][KECCAK_WORDS]);
 
 /* A sponge that absorbs public data alone uses only share[0]. The fields are private. */
 typedef struct {
-    uint32_t share[2][KECCAK_WORDS];
+    uint32_t share[MASKED_SHARES][KECCAK_WORDS];
     size_t rate, used; /* in words */
     int is_masked;
 } keccak_sponge;

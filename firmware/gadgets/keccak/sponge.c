@@ -14,8 +14,10 @@ void keccak_start(keccak_sponge *sponge, size_t rate)
 void masked_keccak_start(keccak_sponge *sponge, size_t rate)
 {
     keccak_start(sponge, rate);
-    masked_random_words(sponge->share[1], KECCAK_WORDS);
-    masked_xor_side(sponge->share[0], sponge->share[1], KECCAK_WORDS);
+    for (int side = 1; side < MASKED_SHARES; side++) {
+        masked_random_words(sponge->share[side], KECCAK_WORDS);
+        masked_xor_side(sponge->share[0], sponge->share[side], KECCAK_WORDS);
+    }
     sponge->is_masked = 1;
 }
 
@@ -38,8 +40,10 @@ void masked_keccak_absorb(keccak_sponge *sponge, const uint32_t *share0, const u
 {
     for (size_t done = 0, step; done < words; done += step, sponge->used += step) {
         step = make_room(sponge, words - done);
-        masked_xor_side(&sponge->share[0][sponge->used], share0 + done, step);
-        masked_xor_side(&sponge->share[1][sponge->used], share1 + done, step);
+        MASKED_EACH_SIDE(side, {
+            masked_xor_side(&sponge->share[side][sponge->used],
+                            MASKED_SIDE(share0, share1, side) + done, step);
+        });
     }
 }
 
@@ -69,11 +73,12 @@ const uint8_t *keccak_squeeze_block(keccak_sponge *sponge)
 
 void masked_keccak_squeeze(keccak_sponge *sponge, uint32_t *share0, uint32_t *share1, size_t words)
 {
-    masked_wipe(share0, WORD * words);
-    masked_wipe(share1, WORD * words);
+    MASKED_EACH_SIDE(side, masked_wipe(MASKED_SIDE(share0, share1, side), WORD * words));
     for (size_t done = 0, step; done < words; done += step, sponge->used += step) {
         step = make_room(sponge, words - done);
-        masked_xor_side(share0 + done, &sponge->share[0][sponge->used], step);
-        masked_xor_side(share1 + done, &sponge->share[1][sponge->used], step);
+        MASKED_EACH_SIDE(side, {
+            masked_xor_side(MASKED_SIDE(share0, share1, side) + done,
+                            &sponge->share[side][sponge->used], step);
+        });
     }
 }

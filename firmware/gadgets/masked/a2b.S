@@ -1,6 +1,8 @@
 /* From arithmetic to Boolean shares, in bit planes. masked.h has the contract. */
 #include "hardening.inc"
+#include "masked.h"
 
+#if MASKED_SHARES == 2
 planes .req r0
 count  .req r1
 masks  .req r2
@@ -38,3 +40,4 @@ begin_function masked_a2b_planes
     subs count, count, #1
     bhi 1b
 end_function masked_a2b_planes
+#endif

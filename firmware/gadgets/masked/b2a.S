@@ -2,6 +2,7 @@
 #include "hardening.inc"
 #include "masked.h"
 
+#if MASKED_SHARES == 2
 #define ONES 0x00010001
 
 /* Each register holds two values. A name's digit is the side that the register holds. */
@@ -84,3 +85,4 @@ begin_function masked_b2a_with_masks
     add sp, sp, #FRAME
     wipe_accumulator                /* the last total is still in latch C */
 end_function masked_b2a_with_masks
+#endif

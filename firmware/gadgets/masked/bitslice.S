@@ -11,6 +11,8 @@ addend .req r2
 target .req lr                      /* this side of planes[0] */
 #define ROWS r3, r4, r5, r6, r7, r8, r9, r10
 
+    .set PLANE, MASKED_WORD_BYTES
+
 /* Byte k of row j takes bits `low` to `low` + 7 of shares[8 k + j] + addend. */
 .macro gather low
     .set row_number, 0
@@ -56,8 +58,15 @@ target .req lr                      /* this side of planes[0] */
     transpose
     .set plane, \low
     .irp row, ROWS
-    strd zero, zero, [planes, #8 * plane]   /* zeroes the other side, and clears this one's cell */
-    str \row, [target, #8 * plane]
+    .set cell, PLANE * plane
+    .rept MASKED_SHARES / 2
+    strd zero, zero, [planes, #cell]        /* zeroes the other side, and clears this one's cell */
+    .set cell, cell + 8
+    .endr
+    .if MASKED_SHARES % 2
+    str zero, [planes, #cell]
+    .endif
+    str \row, [target, #PLANE * plane]
     .set plane, plane + 1
     .endr
 .endm
@@ -73,33 +82,45 @@ addends .req r2
 /* The rows are staged in the planes' own cells, a byte at a time. */
 begin_function masked_bitslice_fraction
     add target, planes, r3, lsl #2
-    constant r3, ((1 << 40) + MASKED_Q / 2) / MASKED_Q
+    .set RATIO, ((1 << (MASKED_FRACTION_BITS + 16)) + MASKED_Q / 2) / MASKED_Q
+    .set EXCESS, (RATIO + (1 << 31)) >> 32  /* what a signed word lacks of it */
+    constant r3, RATIO
+    .if EXCESS
+    mov r6, #EXCESS << 16
+    .endif
     .set lane, 0
     .rept MASKED_LANES
     ldrh r4, [shares, #2 * lane]
     ldr r5, [addends, #4 * lane]
-    smlawb r4, r3, r4, r5           /* floor(share 2^24 / q) + addend */
-    .set cell, 8 * (lane % 8) + lane / 8
+    .if EXCESS
+    mla r5, r4, r6, r5              /* mod 2^32, the share's sign makes no difference */
+    .endif
+    smlawb r4, r3, r4, r5           /* floor(share 2^MASKED_FRACTION_BITS / q) + addend */
+    .set cell, PLANE * (lane % 8) + lane / 8
     strb r4, [target, #cell]
+    .rept MASKED_FRACTION_BITS / 8 - 1
+    .set cell, cell + 8 * PLANE
     lsr r4, r4, #8
-    strb r4, [target, #cell + 64]
-    lsr r4, r4, #8
-    strb r4, [target, #cell + 128]
+    strb r4, [target, #cell]
+    .endr
     .set lane, lane + 1
     .endr
 
-    add planes, target, #8 * MASKED_FRACTION_BITS
+    add planes, target, #PLANE * MASKED_FRACTION_BITS
 1:  .set plane, 0
     .irp row, ROWS
-    ldr \row, [target, #8 * plane]
+    ldr \row, [target, #PLANE * plane]
     .set plane, plane + 1
     .endr
     transpose
     .irp row, ROWS
-    str \row, [target], #8
+    str \row, [target], #PLANE
     .endr
     cmp target, planes
     bne 1b
+    .if EXCESS
+    mla scratch, zero, zero, zero   /* latch C holds a multiple of the last share */
+    .endif
 end_function masked_bitslice_fraction
 
 pair  .req r4
@@ -112,7 +133,13 @@ begin_function masked_unbitslice
 1:  mov pair, #0
     mov place, r2
 2:  subs place, place, #1
+    .if PLANE == 8
     ldr scratch, [r1, place, lsl #3]
+    .else
+    mov.w scratch, #PLANE
+    mul scratch, place, scratch
+    ldr scratch, [r1, scratch]
+    .endif
     lsr scratch, scratch, lane0
     and scratch, scratch, #3
     orr scratch, scratch, scratch, lsl #15  /* the second lane moves to bit 16 */

@@ -1,7 +1,11 @@
 /* Operations on Boolean shares. masked.h has their contracts. */
 #include "hardening.inc"
+#include "masked.h"
 
-/* A name's digit is the side that the register holds. Assemblers reserve a1, hence x, y and z. */
+/*
+ * A name's digit is the side that the register holds; 1 also stands for each later side in turn.
+ * Assemblers reserve a1, hence x, y and z.
+ */
 mask .req r0
 x0   .req r1
 y0   .req r2
@@ -16,6 +20,16 @@ a_words .req r5
 b_words .req r6
 carry   .req r7
 
+/* Moves `at` to the next side's offset in a masked_word. That side finds its registers clear. */
+.macro next_side registers:vararg
+    .set at, at + 4
+    .if at > 4
+    .irp register, \registers
+    orr.w \register, zero, zero
+    .endr
+    .endif
+.endm
+
 begin_function masked_xor
     mov out, r0
     mov a_words, r1
@@ -24,14 +38,19 @@ begin_function masked_xor
     ldr y0, [b_words]
     eor x0, x0, y0
     store_share x0, out
-    wipe                            /* side 0 is in the latches */
+    .set at, 0
+    .rept MASKED_SHARES - 1
+    next_side x1, y1
+    wipe                            /* the side before is in the latches */
     wipe_load_bus                   /* and on the bus */
-    ldr x1, [a_words, #4]
-    ldr y1, [b_words, #4]
+    ldr x1, [a_words, #at]
+    ldr y1, [b_words, #at]
     eor x1, x1, y1
-    store_share x1, out, 4
+    store_share x1, out, at
+    .endr
 end_function masked_xor
 
+#if MASKED_SHARES == 2
 begin_function masked_refresh
     mov out, r0
     mov a_words, r1
@@ -85,21 +104,42 @@ begin_function masked_full_add
     store_share z0, carry
     store_share z1, carry, 4
 end_function masked_full_add
+#endif
+
+/* From the array of one side to that of the next: `last` is share1 at first, and `first` share0. */
+.macro next_array first, last
+    .if at == 8
+    sub \first, \last, \first
+    .endif
+    .if at >= 8
+    add \last, \last, \first
+    .endif
+.endm
 
 begin_function masked_store
     ldr z0, [r2]
     store_share z0, r0
-    wipe_load_bus                   /* side 0 is on the bus */
-    ldr z1, [r2, #4]
+    .set at, 0
+    .rept MASKED_SHARES - 1
+    next_side z1
+    next_array r0, r1
+    wipe_load_bus                   /* the side before is on the bus */
+    ldr z1, [r2, #at]
     store_share z1, r1
+    .endr
 end_function masked_store
 
 begin_function masked_load
     ldr z0, [r1]
     store_share z0, r0
-    wipe_load_bus                   /* side 0 is on the bus */
+    .set at, 0
+    .rept MASKED_SHARES - 1
+    next_side z1
+    next_array r1, r2
+    wipe_load_bus                   /* the side before is on the bus */
     ldr z1, [r2]
-    store_share z1, r0, 4
+    store_share z1, r0, at
+    .endr
 end_function masked_load
 
 begin_function masked_rotate
@@ -108,11 +148,15 @@ begin_function masked_rotate
     ldr x0, [a_words]
     ror x0, x0, r2
     store_share x0, out
-    wipe                            /* side 0 is in the latches */
+    .set at, 0
+    .rept MASKED_SHARES - 1
+    next_side x1
+    wipe                            /* the side before is in the latches */
     wipe_load_bus                   /* and on the bus */
-    ldr x1, [a_words, #4]
+    ldr x1, [a_words, #at]
     ror x1, x1, r2
-    store_share x1, out, 4
+    store_share x1, out, at
+    .endr
 end_function masked_rotate
 
 /* Reads no share, so it needs no clearing. */
@@ -140,6 +184,7 @@ masked_wipe:
     .balign 4
     .global masked_zeros, masked_ones
 masked_zeros:
-    .word 0, 0
+    .space MASKED_WORD_BYTES
 masked_ones:
-    .word 0xffffffff, 0
+    .word 0xffffffff
+    .space MASKED_WORD_BYTES - 4

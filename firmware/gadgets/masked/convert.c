@@ -1,6 +1,7 @@
 /* Conversions that draw their masks ahead, and then run in assembly. masked.h has the contracts. */
 #include "masked.h"
 
+#if MASKED_SHARES == 2
 void masked_b2a_mod_q(int16_t *share0, int16_t *share1, size_t count, const uint16_t *weights)
 {
     _Alignas(uint32_t) int16_t masks[MASKED_LANES];
@@ -38,3 +39,4 @@ void masked_compress(masked_word planes[MASKED_FRACTION_BITS], const int16_t sha
     masked_a2b_planes(planes + lowest, GUARD_BITS + bits, masks);
     masked_wipe(masks, sizeof masks);
 }
+#endif

@@ -5,6 +5,9 @@
  * Each macro puts a zero between them. Between begin_function and end_function, the register
  * `zero` and the word at [sp] hold 0. No instruction sets flags from a share unless it says so.
  */
+#ifndef MASKED_HARDENING_INC
+#define MASKED_HARDENING_INC
+
     .syntax unified
     .thumb
 
@@ -101,3 +104,5 @@ scratch .req r12
     eor \mask, scratch, \mask
     eor \c1, \c1, \mask             /* c1 ^= r ^ a0 b1 ^ a1 b0 ^ a1 b1 */
 .endm
+
+#endif

@@ -23,9 +23,14 @@ void masked_refresh_mod_q(int16_t *share0, int16_t *share1, size_t count)
     pair_of_zeros zeros;
 
     for (size_t i = 0; i < count; i += PAIR) {
-        share_zeros(&zeros);
-        masked_add_side_mod_q(share0 + i, share0 + i, zeros.side[0], PAIR);
-        masked_add_side_mod_q(share1 + i, share1 + i, zeros.side[1], PAIR);
+        MASKED_EACH_PAIR(low, high, {
+            int16_t *first = MASKED_SIDE(share0, share1, low);
+            int16_t *second = MASKED_SIDE(share0, share1, high);
+
+            share_zeros(&zeros);
+            masked_add_side_mod_q(first + i, first + i, zeros.side[0], PAIR);
+            masked_add_side_mod_q(second + i, second + i, zeros.side[1], PAIR);
+        });
     }
     masked_wipe(&zeros, sizeof zeros);
 }
@@ -51,6 +56,7 @@ void masked_add_planes_mod_q(masked_word planes[MASKED_Q_BITS], masked_word a[MA
     masked_wipe(&carry, sizeof carry);
 }
 
+#if MASKED_SHARES == 2
 /* An arithmetic share beside a zero is a Boolean sharing of that share. */
 void masked_a2b_mod_q(masked_word planes[MASKED_Q_BITS], const int16_t share0[MASKED_LANES],
                       const int16_t share1[MASKED_LANES])
@@ -62,3 +68,4 @@ void masked_a2b_mod_q(masked_word planes[MASKED_Q_BITS], const int16_t share0[MA
     masked_add_planes_mod_q(planes, terms[0], terms[1]);
     masked_wipe(terms, sizeof terms);
 }
+#endif

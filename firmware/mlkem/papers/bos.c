@@ -1,5 +1,10 @@
 /* Sections 3.2, 3.3 and 4.1 of Bos et al. papers.h has the contracts. */
+#include "../../gadgets/compare/intervals.h"
 #include "papers.h"
+
+#if MASKED_SHARES != 2
+#error "these gadgets are for two shares"
+#endif
 
 enum { TOP = MASKED_Q_BITS - 1 };
 
@@ -63,17 +68,6 @@ static void require_top_bit(masked_word *equal, const int16_t *share0, const int
     }
     masked_and(equal, equal, &work.planes[TOP]);
     masked_wipe(&work, sizeof work);
-}
-
-/* The least x that compresses to c, before it is reduced: ceil((2 c - 1) q / 2^(bits + 1)). */
-static int32_t interval_start(int32_t c, unsigned bits)
-{
-    return ((2 * c - 1) * MASKED_Q + (2 << bits) - 1) >> (bits + 1);
-}
-
-static int16_t reduced(int32_t x)
-{
-    return (int16_t)((x + 2 * MASKED_Q) % MASKED_Q);
 }
 
 /* x is in start..end-1 exactly if x + 2048 - start and x - end mod q are both 2048 or more. */

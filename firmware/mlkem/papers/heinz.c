@@ -4,6 +4,10 @@
  */
 #include "papers.h"
 
+#if MASKED_SHARES != 2
+#error "these gadgets are for two shares"
+#endif
+
 enum { WRAP = 0 }; /* stands for the modulus 2^16 */
 enum { FIRST_ONE = (MASKED_Q + 3) / 4, ONES_COUNT = MASKED_Q / 2 };
 
