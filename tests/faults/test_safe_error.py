@@ -98,7 +98,7 @@ def test_false_alarms_stay_under_alpha():
 
 
 def test_the_true_key_is_tried_as_often_as_the_drawn_ones(project):
-    report = experiment(project, probability=0.5)
+    report = experiment(project, x={}, width=1, probability=0.5)
     once = report.arrays["outcomes"][:, 0] == 0
     revealing = report.safe_errors["revealing"]
     twice = [each["unchanged_for_true_key"] for each in revealing]
