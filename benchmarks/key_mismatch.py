@@ -4,7 +4,6 @@ Each query is a ciphertext with as many errors as the BCH code corrects, and one
 depends on the secret. Whether the target arrives at the sender's session key gives that bit.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from leakbench import _engine
 from leakbench.capture.batches import Batch
 from leakbench.capture.bench import Bench
-from leakbench.capture.emulator import Emulator
+from leakbench.capture.fault_table import Fault
+from leakbench.capture.faults.injector import Injector
 from leakbench.capture.machine import Bytes, Job, Transfer
 from leakbench.configs.faults import lac
 from leakbench.configs.mlkem.reference import Numbers
@@ -72,17 +72,19 @@ class Recovery:
 class Target:
     """The campaign's function with its fixed key, for any ciphertext."""
 
-    def __init__(self, bench: Bench, run: Callable[[Job], object] | None = None) -> None:
-        """`run` executes a job, where that is to happen with a fault."""
-        self._emulator = Emulator(bench, masks_off=False, random_vs_random=False)
-        self._run = run or _engine.Program(self._emulator.specification, vector_path()).run
+    def __init__(self, bench: Bench, fault: int | None = None) -> None:
+        """`fault` is the number of one of the campaign's faults, which then strikes every call."""
+        self._emulator = Injector(bench, bench.campaign.tables.fault or Fault.model_construct())
+        self._space = None if fault is None else self._emulator.explore()
+        self._fault = fault
+        self._program = _engine.Program(self._emulator.specification, vector_path())
         self._key_address = bench.memory.addresses["key"]
         self.stimulus = bench.stimuli.prepare(_fixed_class(1), False, False)
         self.level = lac.level_of(self.stimulus.inputs["ciphertext"].astype(np.int64))
         self.secret = self.stimulus.inputs["s"][0].view(np.int8)
 
     def session_keys(self, ciphertexts: Numbers) -> Bytes:
-        keys = np.empty((len(ciphertexts), 32), np.uint8)
+        keys = np.zeros((len(ciphertexts), 32), np.uint8)
         for start in range(0, len(keys), _engine.LANES):
             rows = slice(start, start + _engine.LANES)
             inputs = self.stimulus.inputs | {"ciphertext": ciphertexts[rows].astype(np.uint8)}
@@ -90,6 +92,14 @@ class Target:
             output = Transfer(False, self._key_address, keys[rows])
             self._run(self._emulator.job(stimulus, [output]))
         return keys
+
+    def _run(self, job: Job) -> None:
+        if self._space is None:
+            self._program.run(job)
+        else:
+            runs = np.arange(len(job.traces))
+            injections = self._space.injections(runs, np.full_like(runs, self._fault), runs)
+            self._program.inject(job, injections, [])
 
 
 def _fixed_class(count: int) -> Batch:

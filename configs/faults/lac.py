@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leakbench.configs.mlkem.reference import Buffers, Numbers, decode, encode, hash_h
+from leakbench.configs.faults import checks
+from leakbench.configs.mlkem.reference import Buffers, Flags, Numbers, decode, encode, hash_h
 
 Q, MESSAGE_BITS = 251, 256
 HALF_Q = (Q + 1) // 2
@@ -132,3 +133,11 @@ def accepted_key(message: Numbers, ciphertext: Numbers) -> Numbers:
 
 def rejection_key(z: Numbers, ciphertext: Numbers) -> Numbers:
     return session_key(z, ciphertext)
+
+
+def accepts(key: Numbers, message: Numbers, ciphertext: Numbers) -> Flags:
+    return checks.accepts(key, session_key(message, ciphertext))
+
+
+def discloses(key: Numbers, expected_key: Numbers, message: Numbers, ciphertext: Numbers) -> Flags:
+    return checks.discloses(key, expected_key, session_key(message, ciphertext))

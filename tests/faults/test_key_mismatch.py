@@ -5,13 +5,21 @@ import pytest
 
 from benchmarks.key_mismatch import Target, recover
 from leakbench.configs.faults import lac
+from tests.faults.bundled import inject
 from tests.firmware.bundled import build
+
+
+def assert_takes_its_valid_ciphertext(target):
+    keys = target.session_keys(target.stimulus.inputs["ciphertext"])
+    np.testing.assert_array_equal(keys, target.stimulus.expected["key"])
 
 
 @pytest.mark.parametrize(("level", "thesis"), [(128, 896), (192, 1920), (256, 3355)])
 def test_the_key_exchange_gives_its_key_away(level, thesis):
-    recovery = recover(Target(build(f"faults/lac-{level}")))
+    target = Target(build(f"faults/lac-{level}"))
+    recovery = recover(target)
 
+    assert_takes_its_valid_ciphertext(target)
     assert recovery.right == recovery.coefficients
     assert recovery.queries == pytest.approx(thesis, rel=0.04)
 
@@ -22,9 +30,15 @@ def test_the_check_stops_the_recovery_and_accepts_a_valid_ciphertext():
     target = Target(bench)
 
     assert recover(target).matches == 0
-    np.testing.assert_array_equal(
-        target.session_keys(target.stimulus.inputs["ciphertext"]), target.stimulus.expected["key"]
-    )
+    assert_takes_its_valid_ciphertext(target)
+
+
+def test_one_skip_in_each_query_brings_the_recovery_back_unless_the_check_is_hardened():
+    bench = build("faults/lac-128-checked", changes={"fault": {"exploitable": "lac.py:accepts"}})
+    skips = [int(finding.example) for finding in inject(bench).findings]
+
+    assert any(recover(Target(bench, skip)).right == 512 for skip in skips)
+    assert inject(build("faults/lac-128-hardened")).verdict == "pass"
 
 
 @pytest.mark.parametrize("level", [128, 192])

@@ -7,26 +7,33 @@ from leakbench.capture.batches import Schedule
 from leakbench.capture.emulator import Emulator
 from leakbench.configs.faults import checks
 from leakbench.configs.mlkem import reference as mlkem
-from tests.firmware.bundled import NEEDS_GCC, assert_passes, both_compilers, build, evaluate, family
+from tests.firmware.bundled import NEEDS_GCC, assert_passes, both_compilers, build, evaluate
 from tests.firmware.cases import assert_gives
 
 RANDOM = np.random.default_rng(1)
-# Between them these have every source file, and both sides of every switch.
-ALSO_WITH_GCC = [
-    *("ntru-masked-fused", "ntru-shuffled", "saber-shuffled", "dilithium", "dilithium-masked"),
-    "lac-256",
-]
 
 
-@pytest.mark.parametrize(
-    ("name", "compiler"),
-    [(name, "clang") for name in family("faults/")]
-    + [pytest.param(f"faults/{name}", "gcc", marks=NEEDS_GCC) for name in ALSO_WITH_GCC],
-)
-def test_each_campaign_agrees_with_its_reference(name, compiler):
-    emulator = Emulator(build(name, compiler), masks_off=False, random_vs_random=False)
+def assert_agrees(bench):
+    """With its reference, on fixed and on random secrets."""
+    emulator = Emulator(bench, masks_off=False, random_vs_random=False)
     emulator.run(next(Schedule(1, 0, 16).in_order(16)))
     assert emulator.checked_outputs
+
+
+# The experiments check clang's builds. These have both sides of each switch in the sources.
+@pytest.mark.parametrize(
+    "name",
+    ["ntru-masked-fused", "ntru-shuffled", "dilithium", "dilithium-masked", "saber", "lac-256"],
+)
+@NEEDS_GCC
+def test_gcc_builds_agree_with_the_references(name):
+    assert_agrees(build(f"faults/{name}", "gcc"))
+
+
+@both_compilers
+def test_the_hardened_decapsulation_accepts_a_valid_ciphertext_under_its_key_alone(compiler):
+    valid = {"reference": {"inputs": "../mlkem/reference.py:valid_ciphertext"}}
+    assert_agrees(build("faults/decaps-hardened", compiler, valid))
 
 
 def test_the_whole_ntru_product():

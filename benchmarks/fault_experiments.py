@@ -1,0 +1,182 @@
+"""Prints the tables of docs/fault-experiments.md, from runs on the emulator.
+
+estimates    the bikz of each scheme, before and after the expected number of zeros is known
+safe-errors  the zeros that faults find in each target: plain, masked and shuffled
+unreliable   the same for Saber, with faults that land only some of the time
+checks       the single skips that make a re-encryption check accept a bad ciphertext
+lac          the key mismatch on LAC: with no check, with one, and with a skip in it
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from key_mismatch import Recovery, Target, recover
+from mlkem import copy_for
+
+import leakbench
+from leakbench.analysis.security import SCHEMES, security_loss
+from leakbench.capture.bench import Bench
+from leakbench.capture.campaign import Campaign
+from leakbench.faulting.result import FaultReport
+
+Table = Iterator[list[object]]
+"""The headings, and then the rows."""
+
+SAFE_ERRORS = [
+    *("ntru", "ntru-masked", "ntru-masked-fused", "ntru-shuffled"),
+    *("saber", "saber-masked", "saber-shuffled"),
+    *("dilithium", "dilithium-masked", "dilithium-shuffled"),
+    *("kyber", "kyber-masked", "kyber-shuffled", "kyber-untransformed"),
+]
+UNRELIABLE = [
+    *(("saber", 0.9, repeats) for repeats in (2, 4)),
+    *(("saber", 0.5, repeats) for repeats in (2, 8)),
+    ("saber", 0.2, 24),
+    *((f"saber-{countermeasure}", 0.5, 8) for countermeasure in ("masked", "shuffled")),
+]
+DECAPS_C, TWICE_C = "decaps.c:1-9999", "masked_decaps_twice.c:1-9999"
+# The campaign, what is searched, and the keys of [fault] that say so.
+CHECKS: list[tuple[str, str, dict[str, Any]]] = [
+    ("check", "all", {}),
+    ("check-hardened", "all", {}),
+    ("masked-check", "all", {}),
+    ("masked-check-hardened", "all", {}),
+    ("decaps", "ending", {}),
+    ("decaps-hardened", "ending", {}),
+    ("decaps", "calls", {"function": None, "lines": DECAPS_C}),
+    ("decaps-hardened", "calls", {"function": None, "lines": [DECAPS_C, TWICE_C]}),
+]
+ZERO_HEADINGS = ["Faults", "Revealing", "Zeros found", "Wrong claims", "Bikz before", "After"]
+
+
+@dataclass(frozen=True)
+class Campaigns:
+    folder: Path
+    jobs: int | None
+    lac_keys: int
+
+    def fault(self, name: str, **table: Any) -> FaultReport:
+        report = leakbench.fault(self.folder / f"{name}.toml", table=table, jobs=self.jobs)
+        if report.verdict == "inconclusive":
+            raise SystemExit(f"{name}: {report.reason}")
+        return report
+
+    def bench(self, name: str, seed: int = 1) -> Bench:
+        return Bench.of(Campaign.load(name, self.folder / f"{name}.toml", {"seed": seed}))
+
+
+def estimates(_: Campaigns) -> Table:
+    yield ["Scheme", "Zeros", "Bikz before", "After", "Loss"]
+    for name, lwe in SCHEMES.items():
+        # The thesis cuts Saber's fractions to 0.246 and 0.273, which takes one zero off each.
+        fraction = {"lightsaber": 0.246, "saber": 0.273}.get(name, lwe.zero_probability)
+        loss = security_loss(name, zeros := int(fraction * lwe.secrets))
+        lost = 1 - loss.after / loss.before
+        yield [name, zeros, f"{loss.before:.2f}", f"{loss.after:.2f}", f"{lost:.0%}"]
+
+
+def _zeros(report: FaultReport) -> list[object]:
+    assert report.safe_errors
+    learned, bikz = report.safe_errors["learned"], report.safe_errors["bikz"]
+    return [
+        report.possible_faults,
+        len(report.safe_errors["revealing"]),
+        f"{learned['zeros']} of {learned['zeros_in_key']}",
+        learned["wrong"],
+        f"{bikz['before']:.1f}",
+        f"{bikz['after']:.1f}",
+    ]
+
+
+def safe_errors(campaigns: Campaigns) -> Table:
+    yield ["Campaign", *ZERO_HEADINGS]
+    for name in SAFE_ERRORS:
+        yield [name, *_zeros(campaigns.fault(name))]
+
+
+def unreliable(campaigns: Campaigns) -> Table:
+    yield ["Campaign", "Lands", "Repeats", *ZERO_HEADINGS]
+    for name, probability, repeats in UNRELIABLE:
+        report = campaigns.fault(name, probability=probability, repeats=repeats)
+        yield [name, f"{probability:.0%}", repeats, *_zeros(report)]
+
+
+def checks(campaigns: Campaigns) -> Table:
+    yield ["Campaign", "Instructions", "Searched", "Skips", "Disclose", "Accept"]
+    for name, searched, table in CHECKS:
+        part = whole = campaigns.fault(name, **table)
+        if part.findings:
+            rule = "checks.py:decaps_accepts" if "decaps" in name else "checks.py:accepts"
+            whole = campaigns.fault(name, **table, exploitable=rule)
+        counts = _exploitable(part), _exploitable(whole)
+        yield [name, part.instructions, searched, part.possible_faults, *counts]
+
+
+def _exploitable(report: FaultReport) -> str:
+    skips = sum(finding.faults for finding in report.findings)
+    return f"{skips} at {len(report.findings)}" if skips else "0"
+
+
+def _recoveries(runs: list[Recovery]) -> list[object]:
+    queries = [run.queries for run in runs]
+    error = f" ± {statistics.stdev(queries) / len(runs) ** 0.5:.0f}" if len(runs) > 1 else ""
+    recovered = sum(run.right == run.coefficients for run in runs)
+    return [f"{recovered} of {len(runs)}", f"{statistics.mean(queries):.0f}{error}"]
+
+
+def lac(campaigns: Campaigns) -> Table:
+    yield ["Campaign", "Skipped in each query", "Keys recovered", "Queries"]
+    for name in ("lac-128", "lac-192", "lac-256", "lac-128-checked"):
+        benches = (campaigns.bench(name, seed + 1) for seed in range(campaigns.lac_keys))
+        yield [name, "nothing", *_recoveries([recover(Target(bench)) for bench in benches])]
+    checked = campaigns.bench("lac-128-checked")
+    for finding in campaigns.fault("lac-128-checked", exploitable="lac.py:accepts").findings:
+        skipped = f"`{finding.location.instruction}` in `{finding.location.function}`"
+        recovery = recover(Target(checked, int(finding.example)))
+        yield ["lac-128-checked", skipped, *_recoveries([recovery])]
+    hardened = campaigns.fault("lac-128-hardened")
+    found = f"{hardened.faults['exploitable']} of {hardened.possible_faults} skips disclose"
+    yield ["lac-128-hardened", found, "", ""]
+
+
+SUITES: dict[str, Callable[[Campaigns], Table]] = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in (estimates, safe_errors, unreliable, checks, lac)
+}
+
+
+def print_table(table: Table) -> None:
+    for number, row in enumerate(table):
+        cells = (f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if number == 0:
+            print("|---" * len(row) + "|")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", nargs="+", choices=list(SUITES), default=list(SUITES))
+    parser.add_argument("--compiler", choices=["clang", "gcc"], default="clang")
+    parser.add_argument("--lac-keys", type=int, default=10, help="for each level")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    if options.lac_keys < 1:
+        parser.error("--lac-keys should be at least 1")
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy_for(options.compiler, Path(folder))
+        campaigns = Campaigns(Path(folder, "configs", "faults"), options.jobs, options.lac_keys)
+        for name in options.only:
+            print_table(SUITES[name](campaigns))
+
+
+if __name__ == "__main__":
+    main()
