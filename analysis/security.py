@@ -133,7 +133,9 @@ def security_loss(scheme: str | Lwe, zeros: int, nonzeros: int | None = None) ->
     _check_count("zeros", zeros, 0, lwe.secrets)
     nonzeros = lwe.secrets - zeros if nonzeros is None else nonzeros
     _check_count("nonzeros", nonzeros, 0, lwe.secrets - zeros)
-    return SecurityLoss(_bikz(lwe, 0, 0), _bikz(lwe, int(zeros), int(nonzeros)))
+    before = _bikz(lwe, 0, 0)
+    # Non-zeros alone raise the variance and so the estimate, but an attacker can ignore them.
+    return SecurityLoss(before, min(before, _bikz(lwe, int(zeros), int(nonzeros))))
 
 
 def _named(scheme: str) -> Lwe:

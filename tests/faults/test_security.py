@@ -74,6 +74,11 @@ def test_learning_nothing_costs_nothing(scheme):
     assert loss.after == loss.before
 
 
+def test_knowledge_never_adds_security():
+    loss = security_loss("saber", zeros=0, nonzeros=500)
+    assert loss.after == loss.before
+
+
 def test_the_more_coefficients_are_tested_the_more_is_lost():
     after = [security_loss("saber", 70 * part, 186 * part).after for part in range(4)]
     assert after == sorted(set(after), reverse=True)
