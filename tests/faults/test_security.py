@@ -68,6 +68,15 @@ def test_variances_divided_by_the_degree_give_the_ntru_table_of_the_thesis(schem
     assert mistaken(real.secrets - real.secrets // 3, 1) == pytest.approx(after, abs=0.15)
 
 
+def test_the_inputs_of_the_thesis_do_not_give_its_dilithium_figures():
+    def binomial(count, variance):
+        variances = {"secret_variance": variance, "error_variance": variance}
+        lwe = replace(SCHEMES["dilithium2"], secrets=count, samples=count, **variances)
+        return security_loss(lwe, 0).before
+
+    assert (binomial(1024, 1), binomial(640, 1.6)) == pytest.approx((399.78, 217.38), abs=0.01)
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_learning_nothing_costs_nothing(scheme):
     loss = security_loss(scheme, zeros=0, nonzeros=0)
