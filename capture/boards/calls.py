@@ -1,6 +1,6 @@
 """Puts one trace's inputs on a target, makes the call, and reads and checks its outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,12 +55,13 @@ class Trace:
 def traces_of(
     bench: Bench, batch: Batch, masks_off: bool = False, random_vs_random: bool = False
 ) -> Iterator[Trace]:
-    stimulus = bench.stimuli.prepare(batch, masks_off, random_vs_random)
-    seeds, transfers = (
-        bench.stimuli.mask_seed(batch, masks_off),
-        memory_inputs(bench, stimulus.inputs),
-    )
-    for row in range(len(batch)):
+    return traces_from(bench, bench.stimuli.prepare(batch, masks_off, random_vs_random), masks_off)
+
+
+def traces_from(bench: Bench, stimulus: Stimulus, masks_off: bool = False) -> Iterator[Trace]:
+    seeds = bench.stimuli.mask_seed(stimulus.batch, masks_off)
+    transfers = memory_inputs(bench, stimulus.inputs)
+    for row in range(len(seeds)):
         inputs = [(start, rows[row % len(rows)].tobytes()) for _, start, rows in transfers]
         yield Trace(stimulus, row, seeds[row].tobytes(), _joined(inputs))
 
@@ -124,14 +125,18 @@ class Caller:
         harness = HARNESS_STACK_BYTES + self._bench.buffers.stack_bytes
         return result._replace(stack_bytes=max(result.stack_bytes - harness, 0))
 
-    def outputs(self, trace: Trace) -> dict[str, Bytes]:
-        """One row of each output, and of each input whose new value the reference gives."""
-        addresses = self._bench.memory.addresses
-        return {
-            name: np.frombuffer(self._server.get(addresses[name], b.packing.size), np.uint8)[None]
-            for name, b in self._bench.buffers.by_name.items()
-            if b.data.role == "output" or name in trace.stimulus.expected
+    def read(self, names: Iterable[str]) -> dict[str, Bytes]:
+        """One row of each of these buffers."""
+        addresses, buffers = self._bench.memory.addresses, self._bench.buffers.by_name
+        raw = {
+            name: self._server.get(addresses[name], buffers[name].packing.size) for name in names
         }
+        return {name: np.frombuffer(data, np.uint8)[None] for name, data in raw.items()}
+
+    def outputs(self, trace: Trace) -> dict[str, Bytes]:
+        """With each input whose new value the reference gives."""
+        data, expected = self._bench.campaign.tables.data, trace.stimulus.expected
+        return self.read(name for name in data if data[name].role == "output" or name in expected)
 
     def checked_outputs(self, trace: Trace) -> dict[str, Bytes]:
         outputs = self.outputs(trace)

@@ -4,6 +4,7 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from leakbench.capture.bench import Bench
@@ -19,6 +20,7 @@ BUILD_HASH, HASH_BYTES = "leakbench_build_hash", 16
 SERVER_STACK_BYTES = 1024
 """As in firmware/hal/link.ld.jinja."""
 LEAST_STACK_BYTES = 256
+_UNDEFINED = b"\0\xde"
 _SET_UP_BY_THE_SERVER = (".buffers", ".data", ".bss")
 
 
@@ -32,7 +34,8 @@ class Image:
     """Between static memory and the top of the call's stack."""
 
     @classmethod
-    def of(cls, campaign: Campaign, chip: str) -> Self:
+    def of(cls, campaign: Campaign, chip: str, stopping: bool = False) -> Self:
+        """With `stopping`, a function that a `[fault]` rule `reaches` faults at its entry."""
         tables = campaign.tables
         if tables.firmware.elf:
             raise campaign.error("firmware.elf", "runs only on the emulator; a board needs sources")
@@ -44,17 +47,27 @@ class Image:
             flags.append("-fno-ipa-ra")
         firmware = tables.firmware.model_copy(update={"chip": chip})
         tables = tables.model_copy(update={"firmware": firmware, "memory": Memory()})
-        bench = Bench.of(replace(campaign, tables=tables), flags, _build)
+        bench = Bench.of(replace(campaign, tables=tables), flags, partial(_build, stopping))
         elf = bench.firmware.elf
         start, end = (elf.symbol(f"leakbench_{name}").address for name in ("bss_end", "call_stack"))
         build = elf.bytes_at(elf.symbol(BUILD_HASH).address, HASH_BYTES)
         return cls(bench, _flash(elf, bench.chip), build, range(start, end))
 
 
-def _build(campaign: Campaign, chip: Chip, buffers: Buffers, flags: Sequence[str]) -> Firmware:
+def stops_of(firmware: Firmware) -> dict[int, str]:
+    """The entries that a rule `reaches`, and whether that is "detected" or "exploitable"."""
+    table = firmware.campaign.tables.fault
+    rules = ((key, rule.reaches) for key, rule in (table.rules() if table else ()) if rule.reaches)
+    return {entry: key for key, name in rules for entry in firmware.copies(f"fault.{key}", name)}
+
+
+def _build(
+    stopping: bool, campaign: Campaign, chip: Chip, buffers: Buffers, flags: Sequence[str]
+) -> Firmware:
     firmware = load_firmware(campaign, chip, buffers, flags, board=True)
     _check_fit(firmware, chip, buffers)
-    elf = _patched(firmware.elf, _redirections(firmware))
+    traps = dict.fromkeys(stops_of(firmware) if stopping else (), _UNDEFINED)
+    elf = _patched(firmware.elf, _redirections(firmware) | traps)
     digest = hashlib.sha256(_flash(elf, chip)).digest()[:HASH_BYTES]
     return replace(firmware, elf=_patched(elf, {elf.symbol(BUILD_HASH).address: digest}))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, Self
 
 from leakbench import _engine
@@ -74,9 +75,9 @@ class Rehearsal:
         return self.prepare_cycles / clock_hz, self.call_cycles / clock_hz
 
     @classmethod
-    def of(cls, image: Image, settings: Settings) -> Self:
+    def of(cls, image: Image, settings: Settings, first: Trace | None = None) -> Self:
         """Raises `InputError` if the stack does not fit, and `TargetError` if the code fails."""
-        stage = _Stage(image, settings)
+        stage = _Stage(image, settings, first)
         free, rng = image.free_ram, RNG_ON if image.bench.chip.rng else RNG_OFF
         bare = list(stage.runs(Layout(free.start, 0, None, free.start, rng)))
         # Starting the RNG reads one word.
@@ -125,7 +126,8 @@ def _predictable(image: Image, runs: list[_Run]) -> list[str]:
 class _Stage:
     timeline: Timeline
 
-    def __init__(self, image: Image, settings: Settings) -> None:
+    def __init__(self, image: Image, settings: Settings, first: Trace | None) -> None:
+        self._traces = [*filter(None, [first]), *islice(pilot_traces(image.bench), TRACES)]
         self._image, self._bench = image, image.bench
         ram = [(r.start, r.size) for r in (image.bench.chip.ram, *image.bench.chip.extra_ram)]
         self.chip = _engine.Chip(settings.chip, image.flash, ram, [0] * len(_engine.TERMS), 0)
@@ -136,8 +138,8 @@ class _Stage:
 
     def runs(self, layout: Layout) -> Iterator[_Run]:
         caller, started = Caller(self._bench, self._server, layout, (0, 0)), self.chip.cycles
-        for number, trace in enumerate(pilot_traces(self._bench)):
-            if number >= TRACES or (number > 1 and self.chip.cycles - started > CYCLES):
+        for number, trace in enumerate(self._traces):
+            if number > 1 and self.chip.cycles - started > CYCLES:
                 return
             try:
                 yield self._run(caller, trace, keep_timeline=number == 0)
@@ -173,6 +175,8 @@ class _Stage:
 
     def _explained(self, mishap: MishapError) -> TargetError:
         text = "no return within [call] max_steps" if mishap.kind == "hang" else str(mishap)
+        if mishap.kind == "hang" and not self._bench.chip.rng:
+            text += " (this chip has no RNG to wait for)"
         if mishap.address:
             text += f" in {self._bench.source_map.locate(mishap.address)}"
         return TargetError(f"{text}, when the board's firmware was tried on the emulator")

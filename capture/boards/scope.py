@@ -229,3 +229,28 @@ class Scope:
     def trigger_count(self) -> int:
         """In samples. It means nothing while the trigger is high."""
         return int(self.device.adc.trig_count)
+
+    @over_usb
+    def enable_glitches(self, kind: str, width: float, offset: float) -> tuple[float, float]:
+        """One follows the trigger after each `arm`. Returns the width and offset as rounded."""
+        device = self.device
+        # The transistors short the target's supply, so they come on only after all else is set.
+        device.glitch_disable()
+        device.glitch.width, device.glitch.offset, device.glitch.repeat = width, offset, 1
+        if kind == "clock":
+            device.cglitch_setup(default_setup=False)
+        else:
+            device.vglitch_setup("lp" if kind == "voltage" else "hp", default_setup=False)
+        return float(device.glitch.width), float(device.glitch.offset)
+
+    @over_usb
+    def place_glitch(self, cycle: int, repeat: int) -> None:
+        self.device.glitch.ext_offset, self.device.glitch.repeat = cycle, repeat
+
+    @over_usb
+    def rest_transistors(self) -> None:
+        self.device.io.vglitch_reset()
+
+    @over_usb
+    def disable_glitches(self) -> None:
+        self.device.glitch_disable()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from leakbench import _engine
 from leakbench.capture import toml_file
@@ -56,6 +56,23 @@ class Software(Table):
         return self.model_dump(include={"noise", "pulse", "ripple", "weights", "seed"})
 
 
+def _not_zero(percent: float) -> float:
+    if abs(percent) < 0.2:
+        raise ValueError("the scope cannot set 0")
+    return percent
+
+
+Percent = Annotated[float, Field(ge=-49.8, le=49.8), AfterValidator(_not_zero)]
+
+
+class Glitches(Table):
+    kind: Literal["clock", "voltage", "strong-voltage"]
+    width: Annotated[list[Percent], Field(min_length=1, max_length=256)]
+    offset: Annotated[list[Percent], Field(min_length=1, max_length=256)]
+    repeat: Annotated[OneOrMore[Annotated[Whole, Field(ge=1, le=8192)]], Field(min_length=1)]
+    step: Annotated[Whole, Field(ge=1)]
+
+
 class Settings(Table):
     chip: str
     chip_id: int
@@ -69,6 +86,7 @@ class Settings(Table):
     gain_db: Annotated[float, Field(ge=-6.5, le=56)] | None = None
     window_samples: Annotated[Whole, Field(ge=256)] | None = None
     cycles: Annotated[list[Cycle], Field(min_length=2, max_length=2)] | None = None
+    glitch: Glitches
     software: Software
 
     @model_validator(mode="after")
@@ -94,11 +112,12 @@ def load_settings(target: str, changes: Changes | None = None) -> Settings:
     for key in sorted(own.keys() & {"chip", "chip_id"}):
         raise InputError(f"board settings: {key}: the target decides this")
     bundled = toml_file.read(CONFIGS / "boards" / f"{target}.toml")
-    bundled["software"] = toml_file.read(CONFIGS / "boards" / "software.toml")
-    return toml_file.validate(Settings, _merged(bundled, own), "board settings")
+    for table in ("glitch", "software"):
+        bundled[table] = toml_file.read(CONFIGS / "boards" / f"{table}.toml")
+    return toml_file.validate(Settings, merged(bundled, own), "board settings")
 
 
-def _merged(old: Any, new: Any) -> Any:
+def merged(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, Mapping)):
         return new
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}

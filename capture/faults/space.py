@@ -71,7 +71,9 @@ class FaultSpace:
         if not (total := size * (size - 1) // 2 if table.pairs else size):
             raise self._bench.campaign.error("fault.pairs", "there is only one fault")
         self.check_runs((count := min(table.samples or total, total)) * table.repeats)
-        chosen = np.arange(total) if count == total else self._sample(count, total)
+        chosen = (
+            np.arange(total) if count == total else sample(self._bench.stimuli.seed, count, total)
+        )
         if not table.pairs:
             return chosen[:, None]
         # Pair k is fault k mod size, and the one that lies k // size + 1 after it in a circle.
@@ -156,15 +158,6 @@ class FaultSpace:
         variants, cells = np.divmod(numbers - self._firsts[targets], max(len(self._cells), 1))
         return targets, cells, variants
 
-    def _sample(self, count: int, total: int) -> Numbers:
-        """Without repeats. NumPy's own generators may change between its versions."""
-        seed, index = self._bench.stimuli.seed, np.zeros(1, np.uint64)
-        if 2 * count > total:
-            keys = draw(seed, "fault sample", index, total, (1 << 63) - 1)[0]
-            return np.sort(np.argsort(keys)[:count])
-        drawn = draw(seed, "fault sample", index, 2 * count + 64, total - 1)[0].astype(np.int64)
-        return np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:count]])
-
     def _cells_of(self, name: str) -> Numbers:
         """The address of each word of each share, if `name` is a buffer."""
         buffers = self._bench.buffers.by_name
@@ -191,26 +184,15 @@ class FaultSpace:
         table, route, campaign = self._table, self.route, self._bench.campaign
         scope = route.facts[:, 5] != 0 if table.function else np.ones(len(route.addresses), bool)
         for text in table.lines:
-            if not self._on_lines([text]).any():
+            if not on_lines(self._bench, route.addresses, [text]).any():
                 raise campaign.error("fault.lines", f"no instruction of '{text}' was executed")
-        scope &= self._on_lines(table.lines) if table.lines else True
+        scope &= on_lines(self._bench, route.addresses, table.lines) if table.lines else True
         if not scope.any():
             raise campaign.error("fault.lines", "none of them ran within fault.function")
         if (table.at or ("first" if len(self._cells) else "every")) == "first":
             instructions = np.cumsum(route.starts)
             scope &= instructions == instructions[scope.argmax()]
         return np.asarray(scope)
-
-    def _on_lines(self, texts: Sequence[str]) -> NDArray[np.bool_]:
-        ranges = [line_range(text.replace("\\", "/")) for text in texts]
-        places = map(self._bench.source_map.locate, np.unique(self.route.addresses).tolist())
-        chosen = [
-            place.address
-            for place in places
-            for file, first, last in ranges
-            if first <= (place.line or -1) <= last and _ends_in(place.file or "", file)
-        ]
-        return np.isin(self.route.addresses, chosen)
 
     def _targets(self, scope: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Rows of steps, victims, their arguments and their bits."""
@@ -240,6 +222,30 @@ class FaultSpace:
             found.append(np.stack([steps, np.full_like(steps, victim), arguments, widths[steps]]))
         targets = np.concatenate(found, axis=1, dtype=np.int64)
         return targets[:, np.argsort(targets[0], kind="stable")]
+
+
+def sample(seed: int, count: int, total: int) -> Numbers:
+    """Without repeats. NumPy's own generators may change between its versions."""
+    index = np.zeros(1, np.uint64)
+    if 2 * count > total:
+        keys = draw(seed, "fault sample", index, total, (1 << 63) - 1)[0]
+        return np.sort(np.argsort(keys)[:count])
+    drawn = draw(seed, "fault sample", index, 2 * count + 64, total - 1)[0].astype(np.int64)
+    return np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:count]])
+
+
+def on_lines(
+    bench: Bench, addresses: NDArray[np.uint32], texts: Sequence[str]
+) -> NDArray[np.bool_]:
+    ranges = [line_range(text.replace("\\", "/")) for text in texts]
+    places = map(bench.source_map.locate, np.unique(addresses).tolist())
+    chosen = [
+        place.address
+        for place in places
+        for file, first, last in ranges
+        if first <= (place.line or -1) <= last and _ends_in(place.file or "", file)
+    ]
+    return np.isin(addresses, chosen)
 
 
 def _rows(columns: Sequence[NDArray[np.generic] | int]) -> NDArray[np.uint32]:

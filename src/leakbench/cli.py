@@ -12,7 +12,7 @@ import click
 import leakbench
 from leakbench import cli_authoring, cli_stored
 from leakbench.boards import commands as on_boards
-from leakbench.boards.commands import board_options, capture_options, target_option
+from leakbench.boards.commands import board_options, capture_options, glitch_options, target_option
 from leakbench.cli_options import jobs_option, order_options, out_option, scheduler_option
 from leakbench.errors import InputError, TargetError
 from leakbench.gating.command import gate
@@ -110,6 +110,8 @@ def run(
 
 @commands.command()
 @campaigns_argument
+@board_options
+@glitch_options
 @click.option("--only", metavar="FAULT", help="Run one fault of a report alone, such as 12.")
 @click.option("--samples", type=float, metavar="INTEGER", help="Try only this many faults.")
 @click.option("--seed", type=int, help="Seed of all inputs, masks and samples.")
@@ -118,10 +120,15 @@ def run(
 @out_option
 def fault(campaigns: Sequence[str], samples: float | None, out: Path | None, **options: Any) -> int:
     """Inject faults: those of the campaign's [fault] table, or else a skip of each instruction.
+    On a board, sweep glitches.
 
     Exit status: 0 nothing exploitable, 1 exploitable, 2 bad input, 3 no verdict.
     """
     from leakbench.faulting.terminal import show_faults
+
+    kind = options.pop("glitch")
+    changes = {"cycles": options.pop("cycles"), "glitch": kind and {"kind": kind}}
+    options["board"] = on_boards.settings_with(options["board"], changes)
 
     def fault_one(name: str, campaign: str | Path, folder: Path) -> int:
         # One fault must not replace the report that named it.

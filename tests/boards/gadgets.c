@@ -130,10 +130,3 @@ void recurses(uint32_t *y, const uint32_t *x)
     large[x[0] & 0xff] = 1;
     y[0] = large[0];
 }
-
-/* y[0] = 1 if the two words of x are equal. A skipped branch accepts anything. */
-void checks(volatile uint32_t *y, const volatile uint32_t *x)
-{
-    if (x[0] == x[1])
-        y[0] = 1;
-}

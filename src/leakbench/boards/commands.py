@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -59,12 +58,23 @@ capture_options = together(
 )
 
 
+glitch_options = together(
+    click.option("--glitch", metavar="KIND", help="On a board: clock, voltage or strong-voltage."),
+    click.option(
+        "--cycles",
+        callback=_numbers(":", "0:5000"),
+        metavar="A:B",
+        help="On a board, glitch only these.",
+    ),
+)
+
+
 def settings_with(file: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """Options win over the file."""
-    from leakbench.capture import toml_file
+    from leakbench.capture.boards.settings import merged, read_changes
 
     given = {key: value for key, value in options.items() if value is not None}
-    return (toml_file.read(Path(file)) if file else {}) | given
+    return dict(merged(read_changes(file), given))
 
 
 @contextmanager

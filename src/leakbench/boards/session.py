@@ -21,9 +21,9 @@ class Session:
     def rig(self) -> Rig:
         return Rig(self.settings, self.software)
 
-    def image(self, campaign: Campaign) -> Image:
+    def image(self, campaign: Campaign, stopping: bool = False) -> Image:
         try:
-            return Image.of(campaign, self.settings.chip)
+            return Image.of(campaign, self.settings.chip, stopping)
         except OSError as error:
             raise InputError(f"{campaign.path}: {error}") from None
 

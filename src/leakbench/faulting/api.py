@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from leakbench.api import EMULATOR, BoardSettings, bench_of, board_session
 from leakbench.campaigns import StrPath, find_one
 from leakbench.capture.acquisition import Progress
-from leakbench.capture.bench import Bench
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.workers import Workers, job_count
-from leakbench.errors import InputError
 from leakbench.faulting.experiment import Experiment
 from leakbench.faulting.page import render_page
 from leakbench.faulting.result import FaultReport
@@ -31,27 +30,33 @@ def fault(
     jobs: int | None = None,
     out: StrPath | None = None,
     progress: Progress | None = None,
+    target: str = EMULATOR,
+    board: BoardSettings | None = None,
+    simulate_board: bool = False,
 ) -> FaultReport:
-    """Inject a campaign's faults on the emulator.
+    """Inject a campaign's faults on the emulator, or sweep glitches on a board.
 
     `table` replaces keys of `[fault]`, and a value of `None` removes one. `only` is one fault to
     run alone, such as 12 or "12+40". With `out`, that folder gets report.json, report.html and
     faults.npz. `progress` is called with the runs done and their total so far.
+    `target`, `board` and `simulate_board` are as for `run`; a sweep resumes its log in `out`.
 
     Raises `InputError` for bad input. A call that fails without a fault is inconclusive.
     """
     started, (name, path) = time.perf_counter(), find_one(campaign)
-    try:
-        test = {} if seed is None else {"seed": seed}
-        bench = Bench.of(Campaign.load(name, path, test, shares, fault=table))
-    except OSError as error:
-        raise InputError(f"{path}: {error}") from None
-    with Workers(job_count(jobs)) as workers:
-        experiment = Experiment(bench, workers, progress)
-        if out is not None:
-            make_folder(Path(out))
-        report = experiment.report(None if only is None else str(only))
-    report = replace(report, run=circumstances(started, workers.count))
+    loaded = Campaign.load(name, path, {} if seed is None else {"seed": seed}, shares, fault=table)
+    one, threads = None if only is None else str(only), job_count(jobs)
+    if session := board_session(target, board, simulate_board):
+        from leakbench.boards.glitch_sweep import sweep
+
+        report = sweep(loaded, session, one, None if out is None else Path(out), progress)
+    else:
+        with Workers(threads) as workers:
+            experiment = Experiment(bench_of(loaded), workers, progress)
+            if out is not None:
+                make_folder(Path(out))
+            report = experiment.report(one)
+    report = replace(report, run=circumstances(started, threads))
     if out is not None:
         write_fault_report(report, Path(out))
     return report

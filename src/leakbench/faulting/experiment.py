@@ -18,7 +18,7 @@ from leakbench.capture.faults.outcomes import Outcome
 from leakbench.capture.faults.space import Numbers
 from leakbench.capture.workers import Workers
 from leakbench.errors import InputError, TargetError
-from leakbench.faulting.result import FaultFinding, FaultReport, FaultSite, counts_of, name_of
+from leakbench.faulting.result import FaultFinding, FaultReport, counts_of, name_of, sites_of
 from leakbench.faulting.wording import revelation
 
 
@@ -83,7 +83,7 @@ class Experiment:
             rerun=None if only is None else self._rerun(traces, faults),
             warnings=tuple(self._warnings(outcomes)),
             settings={**report.settings, "max_instructions": injector.limit},
-            sites=tuple(self._sites(faults, outcomes)),
+            sites=tuple(sites_of(space.addresses(faults[:, 0]), faults, outcomes, self._locate)),
             arrays={
                 "faults": faults,
                 "steps": space.steps(faults),
@@ -121,18 +121,6 @@ class Experiment:
             name = name_of(faults[first])
             text = ": ".join(filter(None, (self._describe(faults[first]), remarks.get(name))))
             yield FaultFinding(effect, place, others[0] if others else None, count, name, text)
-
-    def _sites(self, faults: Numbers, outcomes: NDArray[np.uint8]) -> Iterator[FaultSite]:
-        addresses = self._injector.space.addresses(faults[:, 0])
-        order = np.argsort(addresses, kind="stable")
-        unique, starts = np.unique(addresses[order], return_index=True)
-        for address, rows in zip(unique.tolist(), np.split(order, starts[1:]), strict=True):
-            kinds, firsts = np.unique(outcomes[rows], return_index=True)
-            examples = {
-                Outcome(kind).key: name_of(faults[rows[first // outcomes.shape[1]]])
-                for kind, first in zip(kinds, firsts, strict=True)
-            }
-            yield FaultSite(self._locate(address), counts_of(outcomes[rows]), examples)
 
     def _rerun(self, traces: Traces, faults: Numbers) -> dict[str, Any]:
         """The first repeat, in full."""

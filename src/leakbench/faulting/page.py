@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from leakbench.analysis.findings import ADVICE
+from leakbench.boards.glitch_map import glitch_map
 from leakbench.capture.faults.outcomes import Outcome
 from leakbench.faulting import wording
 from leakbench.faulting.result import FaultReport
@@ -32,11 +33,16 @@ def render_page(report: FaultReport) -> str:
         advice=ADVICE,
         colours={each.key: COLOURS[each] for each in Outcome},
         timeline=_timeline(report) if report.sites and not report.rerun else None,
+        glitch_map=report.board and report.sites and _glitch_map(report),
         findings=report.findings[:MAX_FINDINGS],
         functions=functions,
         exploited=exploited,
         hidden=max(len(ordered) - MAX_SITES, 0),
     )
+
+
+def _glitch_map(report: FaultReport) -> str:
+    return glitch_map(report.arrays["glitches"], report.arrays["outcomes"], COLOURS)
 
 
 def _timeline(report: FaultReport) -> str:

@@ -1,6 +1,6 @@
 """The result of a fault experiment, and its form as report.json."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,6 +71,7 @@ class FaultReport:
     warnings: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     firmware: Mapping[str, Any] = field(default_factory=dict)
+    board: Mapping[str, Any] | None = None
     sites: tuple[FaultSite, ...] = field(default=(), repr=False)
     run: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
@@ -94,3 +95,21 @@ class FaultReport:
 def name_of(numbers: NDArray[np.int64]) -> str:
     """What `--only` takes."""
     return "+".join(map(str, numbers.tolist()))
+
+
+def sites_of(
+    addresses: NDArray[np.uint32],
+    faults: NDArray[np.int64],
+    outcomes: NDArray[np.uint8],
+    locate: Callable[[int], Location],
+) -> Iterator[FaultSite]:
+    """Each of the arrays has a row for each fault."""
+    order = np.argsort(addresses, kind="stable")
+    unique, starts = np.unique(addresses[order], return_index=True)
+    for address, rows in zip(unique.tolist(), np.split(order, starts[1:]), strict=True):
+        kinds, firsts = np.unique(outcomes[rows], return_index=True)
+        examples = {
+            Outcome(kind).key: name_of(faults[rows[first // outcomes.shape[1]]])
+            for kind, first in zip(kinds, firsts, strict=True)
+        }
+        yield FaultSite(locate(address), counts_of(outcomes[rows]), examples)

@@ -19,7 +19,11 @@ def headline(report: FaultReport) -> str:
         return report.reason or ""
     if report.findings:
         return counted(len(report.findings), "exploitable site")
-    return f"nothing exploitable in {counted(report.faults['runs'], 'emulated run')}"
+    return f"nothing exploitable in {counted(report.faults['runs'], f'{_origin(report)} run')}"
+
+
+def _origin(report: FaultReport) -> str:
+    return "emulated" if not report.board else "simulated" if report.board["simulated"] else "real"
 
 
 def revelation(reveals: Mapping[str, Any] | None) -> str:
@@ -48,12 +52,16 @@ def facts(report: FaultReport) -> Iterator[str]:
         )
     coverage += f", each {settings['repeats']} times" * (settings["repeats"] > 1)
     coverage += f", landing with probability {settings['probability']:g}" * (
-        settings["probability"] < 1
+        settings["probability"] < 1 and not report.board
     )
-    yield f"emulated {model} in {scope}: {coverage}"
+    if report.board:
+        model = f"{report.board['glitch']['kind']} glitches on {report.target}"
+    yield f"{_origin(report)} {model} in {scope}: {coverage}"
     yield ", ".join(
         f"{counts[each.key]:,} {each.key.replace('_', ' ')}" for each in Outcome
     ) + " by a rule" * bool(report.safe_errors)
+    if report.board:
+        return
     yield (
         f"the call has {counted(report.instructions, 'instruction')}; a hang is more than "
         f"{settings['max_instructions']:,}"
