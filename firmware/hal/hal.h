@@ -31,7 +31,7 @@ uint32_t leakbench_hal_fault_status(void);
 /* Lets the last byte leave first. */
 _Noreturn void leakbench_hal_reset(void);
 
-/* Calls a function on the call's stack, with zeros in the registers, the flags and the buses. */
+/* Calls a function on the call's stack, with constants in the registers, flags and buses. */
 uint32_t leakbench_call(uint32_t (*function)(void));
 
 #endif

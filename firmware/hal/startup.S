@@ -5,6 +5,8 @@
 
     .equ CPACR, 0xe000ed88
     .equ FPU_ACCESS, 0xf << 20
+    /* As on the emulator, register n starts as n + 1 times this. Zeros would hide skipped moves. */
+    .equ PATTERN, 0x9e3779b9
 
 .macro function name
     .section .text.\name, "ax", %progbits
@@ -54,14 +56,21 @@ function leakbench_call
     push {r0, r1}
     ldr r0, [sp]                    /* clears the load bus */
     str r0, [sp]                    /* and the store bus */
-    .irp register, r1, r2, r3, r4, r5, r6, r7, r8, r9, r10, r11
-    mov \register, r0
-    .endr
-    .irp register, d0, d1, d2, d3, d4, d5, d6, d7, d8, d9, d10, d11, d12, d13, d14, d15
-    vmov \register, r0, r1
-    .endr
     mla r0, r0, r0, r0              /* clears the operand latches */
     msr APSR_nzcvqg, r0
+    ldr r1, =PATTERN
+    ldr r0, =(PATTERN * 16) & 0xffffffff
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    add r2, r0, r1
+    add r0, r2, r1
+    vmov d\number, r2, r0
+    .endr
+    mov r0, r1
+    .irp register, r2, r3, r4, r5, r6, r7, r8, r9, r10, r11
+    add r1, r1, r0
+    add \register, r1, r0
+    .endr
+    add r1, r0, r0
     blx r12
     ldr r1, [sp, #4]
     mov sp, r1
