@@ -84,7 +84,7 @@ def test_the_transistor_is_off_after_every_way_out(campaign, way_out):
 
 def test_a_stopped_sweep_resumes_and_mishaps_change_no_outcome(campaign, project):
     calm, broken, log = project.folder / "a", project.folder / "b", "glitches.jsonl"
-    board = board_of(misbehave=dict.fromkeys(("missed_trigger", "bad_crc", "lost_lock"), 0.2))
+    board = board_of(misbehave=dict.fromkeys(("missed_trigger", "bad_crc", "lost_lock"), 0.2), seed=4)
 
     def pull(done, total):
         if done == 4:

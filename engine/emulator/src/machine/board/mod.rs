@@ -186,8 +186,10 @@ impl<'p> Chip<'p> {
                 let state = [Reg::LR, Reg::SP].map(|reg| self.cpu[reg].lane(0));
                 self.probe.note(self.peripherals.now, step.address, state);
             }
-            // A branch that is not taken still reads its register.
-            if executes || !skipped && matches!(step.action, Action::Branch(_)) {
+            if skipped {
+                self.peripherals.now += u64::from(cycles::estimate(step, self.before.as_ref()));
+            } else if executes || matches!(step.action, Action::Branch(_)) {
+                // A branch that is not taken still reads its register.
                 self.execute(step)?;
             } else {
                 self.peripherals.now += u64::from(step.part == 0);
