@@ -114,8 +114,9 @@ class Recorder:
     def _count_clipping(
         self, samples: NDArray[np.int16], reached: NDArray[np.bool_] | None, batch: Batch
     ) -> None:
-        at_an_end = (samples <= 0) | (samples >= self._rig.scope.levels - 1)
-        clipped = (at_an_end if reached is None else at_an_end & reached).any(axis=1)
+        highest = self._rig.scope.levels - 1
+        valid = samples if reached is None else np.where(reached, samples, highest // 2)
+        clipped = (valid.min(axis=1) <= 0) | (valid.max(axis=1) >= highest)
         self.events.update(
             f"{CLIPPED} {CLASSES[c]}" for c in batch.in_first_class[clipped].tolist()
         )

@@ -55,11 +55,12 @@ def test_a_well_placed_glitch_does_what_the_emulators_skip_does(campaign, projec
     assert (alone.faults["runs"], alone.faults["exploitable"]) == (1, 1)
 
 
-def test_glitches_that_do_nothing_are_no_pass_and_wide_ones_crash(campaign):
+def test_a_pass_needs_glitches_that_reach_the_code(campaign):
     weak = sweep(campaign, glitch={"width": [5], "offset": [10]})
-    assert (weak.exit_status, "no glitch had any effect" in weak.reason) == (3, True)
+    assert (weak.exit_status, "no glitch changed" in weak.reason) == (3, True)
     strong = sweep(campaign, glitch={"width": [45], "offset": [10], "step": 10})
-    assert (strong.verdict, strong.faults["crash"]) == ("pass", strong.faults["runs"])
+    assert (strong.verdict, strong.faults["crash"]) == ("inconclusive", strong.faults["runs"])
+    assert sweep(campaign, cycles=(17, 21)).verdict == "pass"
 
 
 @pytest.mark.parametrize("way_out", ["error", "interrupt", "signal", "usb"])
@@ -84,7 +85,9 @@ def test_the_transistor_is_off_after_every_way_out(campaign, way_out):
 
 def test_a_stopped_sweep_resumes_and_mishaps_change_no_outcome(campaign, project):
     calm, broken, log = project.folder / "a", project.folder / "b", "glitches.jsonl"
-    board = board_of(misbehave=dict.fromkeys(("missed_trigger", "bad_crc", "lost_lock"), 0.2), seed=4)
+    board = board_of(
+        misbehave=dict.fromkeys(("missed_trigger", "bad_crc", "lost_lock"), 0.2), seed=4
+    )
 
     def pull(done, total):
         if done == 4:

@@ -152,6 +152,12 @@ def test_the_controls_of_the_command(project):
     assert masks_off.verdict == "leak"
 
 
+@pytest.mark.parametrize("effect", ["register", "memory", "address", "flags"])
+def test_a_faint_effect_shows_on_a_chip_that_has_more_of_it(effect):
+    report = run(f"twins/{effect}-leaky", traces=100, software={"weights": {effect: 12}})
+    assert [finding.effect for finding in report.findings] == [effect]
+
+
 def test_the_scope_keeps_only_200_bytes_that_nobody_reads():
     board = board_of()
     board.write(fpga.PINS, bytes([2, 1, 0, 0, 0, 0, 0x30, 0]))

@@ -32,7 +32,7 @@ from leakbench.evaluation import firmware_of
 from leakbench.faulting.result import FaultFinding, FaultReport, counts_of, sites_of
 from leakbench.output import make_folder, writing
 
-NO_EFFECT = "no glitch had any effect, so nothing was tested; try other widths and offsets"
+UNTESTED = "no glitch changed an output or was detected; try other widths and offsets"
 
 
 def sweep(
@@ -204,8 +204,9 @@ class _Sweep:
     def _judged(self, report: FaultReport, whole: bool) -> FaultReport:
         if report.findings:
             return replace(report, verdict="leak")
-        if whole and report.faults["no_effect"] == report.faults["runs"]:
-            return replace(report, reason=NO_EFFECT)
+        # Glitches that do nothing, or only reset the chip, say nothing about the code.
+        if whole and not report.faults["wrong_output"] + report.faults["detected"]:
+            return replace(report, reason=UNTESTED)
         if whole and self._table.safe_error:
             return replace(report, reason="safe errors are tested only on the emulator")
         ruleless = "no [fault] exploitable rule, so nothing can be exploitable"
