@@ -74,10 +74,14 @@ class Tables:
     def joint_cell(self, gadget: Gadget, shares: int, variate: int) -> str:
         if shares not in self.options.shares or (variate == 3 and not gadget.is_block):
             return ""
-        bench = self.bench(gadget, shares, gadget.reduced, gadget.smallest or {}, model="value")
+        changes = gadget.reduced, gadget.smallest or {}
+        bench = self.bench(gadget, shares, *changes, model=self.options.joint_model)
         most = self.options.pairs if variate == 2 else self.options.triples
+        traces = JOINT_TRACES[variate]
+        if variate == 3 and gadget.is_wide:
+            most, traces = 10 * most, traces // 3
         test, control = (
-            joint(each, self.workers, variate, JOINT_TRACES[variate], most, self.options.jobs)
+            joint(each, self.workers, variate, traces, most, self.options.jobs)
             for each in (bench, unrefreshed(bench, live=variate))
         )
         covered = f"{test.distance:,}" if test.distance else "all"
@@ -111,6 +115,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--traces", type=int, help="for every first-order test")
     parser.add_argument("--pairs", type=int, default=2_000_000, help="the most for one test")
     parser.add_argument("--triples", type=int, default=1_000_000, help="the most for one test")
+    parser.add_argument("--joint-model", default="value", help="for pairs and triples")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     known = {g.campaign for group in (*GADGETS.values(), DECAPSULATIONS) for g in group}

@@ -22,6 +22,8 @@ class Gadget:
     """A building block: its triples are tested too."""
     in_decapsulation: bool = False
     is_hardened: bool = True
+    is_wide: bool = False
+    """Its sides lie far apart, and hold few bits: it needs more triples, and fewer traces."""
 
 
 def data(**buffers: Changes) -> Changes:
@@ -69,6 +71,17 @@ def block(name: str, campaign: str, *smallest: Changes, used: bool = False) -> G
     return Gadget(name, campaign, smallest=merged(*smallest), is_block=True, in_decapsulation=used)
 
 
+def weights(*each: int) -> Changes:
+    return merged(bits(len(each), "x"), values(weights=[*each, *[0] * (13 - len(each))]))
+
+
+def weighted_bits(name: str, instance: Changes, fewest: list[int]) -> Gadget:
+    small = weights(*(weight % SMALL_Q for weight in fewest))
+    smallest = merged(four_small_values("x", "y"), modulus(SMALL_Q, "y"), small)
+    kinds = {"is_block": True, "in_decapsulation": True, "is_wide": True}
+    return Gadget(name, "orders/b2a-mod-q", instance, instance, smallest, **kinds)
+
+
 def part(name: str, campaign: str, **reduced: str) -> Gadget:
     """A step of a decapsulation, tested on 32 coefficients if it can be."""
     changes = one_block(**reduced) if reduced else {}
@@ -83,7 +96,6 @@ def side_by_side(name: str, campaign: str) -> Gadget:
 ONE_ROUND = merged(
     defines(KECCAK_ROUNDS=1), {"reference": {"outputs": "../orders/reference.py:keccak_last_round"}}
 )
-CBD_BLOCK = one_block(data="u8[16]", poly="i16[32]")
 
 BLOCKS = [
     block("SecAnd, 32 bits", "orders/secand", used=True),
@@ -120,19 +132,9 @@ BLOCKS = [
         bits(2, "y"),
         values(modulus=SMALL_Q),
     ),
-    block(
-        "B2A, 32 of 12 bits to mod q",
-        "orders/b2a-mod-q",
-        four_small_values("x", "y"),
-        bits(1, "x"),
-        modulus(SMALL_Q, "y"),
-        values(weights=[1, *[0] * 12]),
-        used=True,
-    ),
+    weighted_bits("B2A, 32 of 12 bits to mod q", {}, [1]),
+    weighted_bits("The same B2A as a CBD, 32 with eta = 2", weights(1, 1, Q - 1, Q - 1), [1, -1]),
     block("Keccak-f[1600]", "gadgets/keccak", ONE_ROUND, used=True),
-    Gadget(
-        "CBD, 256 with eta = 2", "mlkem/cbd", {}, CBD_BLOCK, is_block=True, in_decapsulation=True
-    ),
 ]
 
 KYBER_768, SABER = whole_ciphertext(Q, Q), whole_ciphertext(1 << 13, 1 << 10)
@@ -152,6 +154,7 @@ DECODER = {"poly": "i16[32]", "message": "u8[4]"}
 PARTS = [
     Gadget("One-bit compression of Bos et al.", "mlkem/tomsg", reduced=one_block(**DECODER)),
     part("ML-KEM decoder", "mlkem/tomsg-scaled", **DECODER),
+    part("ML-KEM CBD, eta = 2", "mlkem/cbd", data="u8[16]", poly="i16[32]"),
     part("ML-KEM encoder", "mlkem/frommsg", **DECODER),
     part("ML-KEM comparison of 256", "mlkem/compare", poly="i16[32]", compressed="u8[40]"),
     side_by_side("ML-KEM key refresh, 256", "mlkem/refresh"),

@@ -20,6 +20,10 @@ def converted(x: Numbers) -> Buffers:
     return {"y": x}
 
 
+def weighted_bits(x: Numbers, weights: Numbers) -> Numbers:
+    return np.asarray((x[..., None] >> np.arange(weights.shape[1]) & 1) @ weights[0])
+
+
 def keccak_last_round(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return keccak_f1600(state, rounds=1)
 
