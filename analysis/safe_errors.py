@@ -15,7 +15,8 @@ from scipy.stats import hypergeom
 Bools = NDArray[np.bool_]
 MAX_VALUES = 32
 """An element with more values than this is tested by its bits, and for being zero."""
-MAX_CELLS = 1 << 24
+MAX_CELLS = 1 << 22
+FEW_KEYS = 8
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ def dependences(
         int(row): Dependence(int(row), rerun[row], None) for row in np.flatnonzero(rerun < limit)
     }
     if facts:
-        table = np.stack([fact.holds(secrets) for fact in facts], axis=1)
-        best = _most_alike(unchanged, table)
-        holds, counts = table[:, best].T, unchanged.sum(1)
+        best, counts = _most_alike(unchanged, secrets, facts), unchanged.sum(1)
+        holds = np.array([facts[at].holds(secrets) for at in best], bool).reshape(unchanged.shape)
         both, holding = (unchanged & holds).sum(1), holds.sum(1)
         p_values = _fisher(both, counts, holding, keys)
         for row in np.flatnonzero(p_values < limit).tolist():
@@ -82,14 +82,25 @@ def dependences(
     return [found[row] for row in sorted(found)]
 
 
-def _most_alike(unchanged: Bools, table: Bools) -> NDArray[np.intp]:
-    """For each row, the column of `table` that it correlates with most."""
-    columns = ((table - table.mean(0)) / table.std(0)).astype(np.float32)
-    best, step = np.empty(len(unchanged), np.intp), max(MAX_CELLS // table.shape[1], 1)
-    for start in range(0, len(unchanged), step):
-        scores = np.abs(unchanged[start : start + step].astype(np.float32) @ columns)
+def suspects(halves: tuple[Bools, Bools]) -> Bools:
+    """The faults whose rarer outcome came under the same few keys in both halves."""
+    rarer = np.minimum(halves[0].sum(1), (~halves[0]).sum(1))
+    return np.asarray((halves[0] == halves[1]).all(1) & (rarer > 0) & (rarer <= FEW_KEYS))
+
+
+def _most_alike(unchanged: Bools, secrets: NDArray[Any], facts: list[Fact]) -> NDArray[np.intp]:
+    """For each row, the fact that it correlates with most."""
+    best, highest = np.zeros(len(unchanged), np.intp), np.zeros(len(unchanged), np.float32)
+    rows, step = unchanged.astype(np.float32), max(MAX_CELLS // max(unchanged.shape), 1)
+    for start in range(0, len(facts), step):
+        table = np.array([fact.holds(secrets) for fact in facts[start : start + step]], np.float32)
+        table = (table - table.mean(1, keepdims=True)) / table.std(1, keepdims=True)
+        scores = np.abs(rows @ table.T)
         # Rounding must not choose among equals.
-        best[start : start + step] = (scores >= 0.9999 * scores.max(1, keepdims=True)).argmax(1)
+        peaks = scores.max(1)
+        better = 0.9999 * peaks > highest
+        best[better] = start + (scores >= 0.9999 * peaks[:, None]).argmax(1)[better]
+        highest[better] = peaks[better]
     return best
 
 

@@ -98,8 +98,8 @@ class Target:
             self._program.run(job)
         else:
             runs = np.arange(len(job.traces))
-            injections = self._space.injections(runs, np.full_like(runs, self._fault), runs)
-            self._program.inject(job, injections, [])
+            strikes = self._space.strikes(np.full_like(runs, self._fault))
+            self._program.inject(job, self._space.injections(runs, strikes, runs), [])
 
 
 def _fixed_class(count: int) -> Batch:

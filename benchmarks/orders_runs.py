@@ -86,8 +86,10 @@ class _Unrefreshed(Stimuli):
         super().__init__(bench.campaign, bench.buffers)
         self._by_name, self._live = bench.buffers.by_name, live
 
-    def prepare(self, batch: Batch, masks_off: bool, random_vs_random: bool) -> Stimulus:
-        stimulus = super().prepare(batch, masks_off, random_vs_random)
+    def prepare(
+        self, batch: Batch, masks_off: bool, random_vs_random: bool, secrets_of: Batch | None = None
+    ) -> Stimulus:
+        stimulus = super().prepare(batch, masks_off, random_vs_random, secrets_of)
         for name, rows in stimulus.inputs.items():
             buffer = self._by_name[name]
             if (dead := buffer.data.shares - self._live) > 0:

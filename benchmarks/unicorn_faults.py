@@ -219,7 +219,8 @@ class SkipCampaign:
     def __init__(self, bench: Bench, table: Fault | None = None) -> None:
         started = time.process_time()
         self.bench, self.injector = bench, Injector(bench, table or Fault.model_construct())
-        self.faults = self.injector.explore().choose()
+        self.injector.explore()
+        self.faults = self.injector.choose()
         self.traces = self.injector.traces(np.arange(1))
         with Workers(1) as workers:
             outcomes = self.injector.sweep(workers, self.traces, self.faults, lambda _: None)

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from leakbench.capture.data_table import Symbol
 from leakbench.capture.toml_file import OneOrMore, Table, Whole
 
-MAX_RUNS = 200_000_000
+MAX_RUNS, MAX_PAIRS = 200_000_000, 5_000_000
+SPARE_INSTRUCTIONS = 10_000
 VALUES = ("result", "load", "store")
 REGISTERS = {f"r{number}": number for number in range(15)} | {"ip": 12, "sp": 13, "lr": 14}
 REGISTERS |= {f"s{number}": 16 + number for number in range(32)} | {"flags": 48}
@@ -84,7 +85,13 @@ class Fault(Table):
             raise ValueError(f'{unused[0]} has no effect with model = "{self.model}"')
         if self.pairs and not self.samples:
             raise ValueError("pairs are sampled; say how many, as in samples = 100_000")
+        if self.pairs and (self.samples or 0) > MAX_PAIRS:
+            raise ValueError(f"at most {MAX_PAIRS:,} pairs can be sampled")
         return self
+
+    def hang_limit(self, instructions: int) -> int:
+        """For a call of that many `instructions`."""
+        return self.max_instructions or 2 * instructions + SPARE_INSTRUCTIONS
 
     def rules(self) -> Iterator[tuple[str, Rule]]:
         yield from (("detected", rule) for rule in self.detected)

@@ -12,6 +12,7 @@ from leakbench.capture.buffers import Buffers
 from leakbench.capture.build import Firmware, load_firmware
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.chips import Chip
+from leakbench.capture.faults.outcomes import stops_of
 from leakbench.capture.elf import Elf
 from leakbench.capture.harness import GENERATORS
 from leakbench.capture.tables import Memory
@@ -54,19 +55,13 @@ class Image:
         return cls(bench, _flash(elf, bench.chip), build, range(start, end))
 
 
-def stops_of(firmware: Firmware) -> dict[int, str]:
-    """The entries that a rule `reaches`, and whether that is "detected" or "exploitable"."""
-    table = firmware.campaign.tables.fault
-    rules = ((key, rule.reaches) for key, rule in (table.rules() if table else ()) if rule.reaches)
-    return {entry: key for key, name in rules for entry in firmware.copies(f"fault.{key}", name)}
-
-
 def _build(
     stopping: bool, campaign: Campaign, chip: Chip, buffers: Buffers, flags: Sequence[str]
 ) -> Firmware:
     firmware = load_firmware(campaign, chip, buffers, flags, board=True)
     _check_fit(firmware, chip, buffers)
-    traps = dict.fromkeys(stops_of(firmware) if stopping else (), _UNDEFINED)
+    table = campaign.tables.fault
+    traps = dict.fromkeys(stops_of(firmware, table) if stopping and table else (), _UNDEFINED)
     elf = _patched(firmware.elf, _redirections(firmware) | traps)
     digest = hashlib.sha256(_flash(elf, chip)).digest()[:HASH_BYTES]
     return replace(firmware, elf=_patched(elf, {elf.symbol(BUILD_HASH).address: digest}))

@@ -13,9 +13,10 @@ from leakbench.capture.batches import Batch
 from leakbench.capture.bench import Bench
 from leakbench.capture.data_table import Values
 from leakbench.capture.emulator import Emulator
-from leakbench.capture.fault_table import Fault
-from leakbench.capture.faults.outcomes import Judge, Outcome
-from leakbench.capture.faults.space import FaultSpace, Numbers, Route
+from leakbench.capture.fault_table import MAX_RUNS, Fault
+from leakbench.capture.faults.outcomes import Judge, Outcome, stops_of
+from leakbench.capture.faults.pairs import Pairs
+from leakbench.capture.faults.space import FaultSpace, Numbers, Route, Strikes, sample
 from leakbench.capture.machine import Bytes, Job, Specification, Transfer
 from leakbench.capture.stimuli import Stimulus
 from leakbench.capture.workers import Workers
@@ -23,7 +24,9 @@ from leakbench.errors import TargetError
 from leakbench.simd import vector_path
 
 RETURNED, CRASHED, HUNG, STOPPED = range(4)
-SPARE_INSTRUCTIONS = 10_000
+# After a first fault, a route is followed for the length of the call and this many steps more.
+# Endless loops would otherwise hold most of the pairs.
+SPARE_STEPS = 256
 # A program keeps all the code that wild jumps made it decode, so it serves only this many runs.
 RUNS_PER_PROGRAM = 1 << 17
 NO_FAULTS = np.empty((0, 7), np.uint32)
@@ -50,6 +53,8 @@ class Runs(NamedTuple):
     """The address, or 0 for a run that returned."""
     causes: dict[int, str]
     """Of each crash."""
+    struck: NDArray[np.uint32]
+    """How many of its faults each run reached."""
 
 
 class Injector(Emulator):
@@ -58,12 +63,7 @@ class Injector(Emulator):
     def __init__(self, bench: Bench, table: Fault) -> None:
         super().__init__(bench, masks_off=False, random_vs_random=False)
         self._table, self._judge = table, Judge(bench.campaign, table)
-        self._stops = {
-            entry: Outcome[key.upper()]
-            for key, rule in table.rules()
-            if rule.reaches
-            for entry in bench.firmware.copies(f"fault.{key}", rule.reaches)
-        }
+        self._stops = stops_of(bench.firmware, table)
         self._chosen = {
             name: bench.firmware.copies("fault.function", name) for name in table.function
         }
@@ -83,17 +83,54 @@ class Injector(Emulator):
         """Runs the call without faults. Everything else comes after this."""
         stimulus = self._stimulus(np.zeros(1, np.int64), None)
         self._observed = self._judge.observed(stimulus.expected)
-        route = Route(*self._checked(lambda: self._program.route(self.job(stimulus, []))))
+        self._job = self.job(stimulus, [])
+        # Only a plain run says well why a call fails.
+        self._checked(lambda: self._program.run(self._job))
+        route = self._route(NO_FAULTS, [])
         for name, entries in self._chosen.items():
             if not np.isin(list(entries), route.addresses).any():
                 message = f"'{name}' is never called; if it is inlined, give its lines instead"
                 raise self.bench.campaign.error("fault.function", message)
         self.instructions = int(route.starts.sum())
-        self.limit = self._table.max_instructions or 2 * self.instructions + SPARE_INSTRUCTIONS
+        self.limit = self._table.hang_limit(self.instructions)
         # A chip has no guard below its stack.
         self._use(replace(self.specification, max_steps=self.limit, stack_limit=0))
         self.space = FaultSpace(self.bench, self._table, route)
+        self.pairs = Pairs(self.space, self._space_after)
         return self.space
+
+    def choose(self) -> Numbers:
+        """A row for each experiment, with the numbers of its one or two faults."""
+        table, size, seed = self._table, self.space.size, self.bench.stimuli.seed
+        count = (table.samples or 0) if table.pairs else min(table.samples or size, size)
+        self.check_runs(count * table.repeats)
+        if not table.pairs:
+            return sample(seed, count, size)[:, None]
+        if not len(pairs := self.pairs.choose(seed, count)):
+            raise self.bench.campaign.error("fault.pairs", "no fault can follow the first ones")
+        return pairs
+
+    def check_runs(self, runs: int) -> None:
+        if runs > MAX_RUNS:
+            raise self.bench.campaign.error(
+                "fault",
+                f"{runs:,} runs are more than the limit of {MAX_RUNS:,}; set samples, or name a "
+                "function",
+            )
+
+    def strikes(self, faults: Numbers) -> Strikes:
+        """In the shape of `faults`."""
+        if faults.shape[1] == 1:
+            return self.space.strikes(faults)
+        return np.stack([self.space.strikes(faults[:, 0]), self.pairs.second_strikes(faults)], 1)
+
+    def never_landing(self, traces: Traces, faults: Numbers) -> int:
+        """How many rows of `faults` land whole in none of the traces."""
+        for trace in traces.job.traces.astype(np.int64):
+            if len(faults):
+                lands = self._lands(faults.ravel(), np.full(faults.size, trace))
+                faults = faults[~lands.reshape(faults.shape).all(axis=1)]
+        return len(faults)
 
     def traces(self, repeats: Numbers, keys: Numbers | None = None) -> Traces:
         """Each of `repeats` has its own masks. The secrets are the fixed ones, or drawn `keys`."""
@@ -133,12 +170,13 @@ class Injector(Emulator):
 
     def strike(self, traces: Traces, which: Numbers, faults: Numbers) -> Runs:
         """Run i is trace `which[i]` with the one or two faults in `faults[i]`."""
-        runs, numbers = np.repeat(np.arange(len(which)), faults.shape[1]), faults.ravel()
+        runs = np.repeat(np.arange(len(which)), faults.shape[1])
+        strikes = self.strikes(faults).ravel()
         indices = traces.job.traces[which[runs]].astype(np.int64)
         if self._table.probability < 1:
-            lands = self.space.noise("lands", numbers, indices) < self._table.probability * 2**62
-            runs, numbers, indices = runs[lands], numbers[lands], indices[lands]
-        injections = self.space.injections(runs, numbers, indices)
+            lands = self._lands(strikes["number"], indices)
+            runs, strikes, indices = runs[lands], strikes[lands], indices[lands]
+        injections = self.space.injections(runs, strikes, indices)
         ends, causes, outputs = self._inject(traces, which, injections)
         after, returned = self._unshared(outputs), ends[:, 0] == RETURNED
         outcomes = np.where(ends[:, 0] == HUNG, Outcome.HANG, Outcome.CRASH).astype(np.uint8)
@@ -147,7 +185,20 @@ class Injector(Emulator):
         if returned.any():
             results = {name: values[returned] for name, values in after.items()}
             outcomes[returned] = self._classify(traces, which[returned], results)
-        return Runs(outcomes, after, ends[:, 1], causes)
+        return Runs(outcomes, after, ends[:, 1], causes, ends[:, 2])
+
+    def _lands(self, numbers: Numbers, traces: Numbers) -> NDArray[np.bool_]:
+        return self.space.noise("lands", numbers, traces) < self._table.probability * 2**62
+
+    def _route(self, injections: NDArray[np.uint32], stops: list[int]) -> Route:
+        return Route(*self._checked(lambda: self._program.route(self._job, injections, stops)))
+
+    def _space_after(self, fault: int) -> FaultSpace:
+        space, trace = self.space, self._job.traces.astype(np.int64)
+        strike = space.strikes(np.array([fault]))
+        route = self._route(space.injections(0 * trace, strike, trace), [*self._stops])
+        end = int(strike["step"][0]) + len(space.route.addresses) + SPARE_STEPS
+        return space.along(Route(route.addresses[:end], route.facts[:end]))
 
     def _use(self, specification: Specification) -> None:
         self.specification = specification

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakbench.capture import sharing
+from leakbench.capture.build import Firmware
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.data_table import Values
 from leakbench.capture.fault_table import Fault
+from leakbench.capture.faults.constant_rules import constant_comparisons
 from leakbench.capture.reference import UserFunction
+from leakbench.capture.source_map import SourceMap
 from leakbench.datasets import rules
 from leakbench.errors import InputError, suggest
 
@@ -26,6 +29,19 @@ class Outcome(IntEnum):
     @property
     def key(self) -> str:
         return self.name.lower()
+
+
+def stops_of(firmware: Firmware, table: Fault) -> dict[int, Outcome]:
+    """The entries that a rule `reaches`."""
+    stops: dict[int, Outcome] = {}
+    for key, rule in table.rules():
+        if name := rule.reaches:
+            entries = firmware.copies(f"fault.{key}", name)
+            if SourceMap(firmware.elf, str, ()).inlined([name.rpartition(":")[2]]):
+                message = f"'{name}' is inlined, so a run can pass it unseen; make it noinline"
+                raise firmware.campaign.error(f"fault.{key}", message)
+            stops |= dict.fromkeys(entries, Outcome[key.upper()])
+    return stops
 
 
 class Judge:
@@ -51,7 +67,10 @@ class Judge:
         data, count = self._campaign.tables.data, len(next(iter(after.values())))
         known = [*data, *(EXPECTED + name for name in after)]
 
+        used: set[str] = set()
+
         def field(name: str) -> NDArray[Any]:
+            used.add(name)
             if name not in known:
                 raise ValueError(f"there is no buffer '{name}'{suggest(name, known)}")
             if name not in data:
@@ -63,7 +82,11 @@ class Judge:
         outcomes = np.where(changed, Outcome.WRONG_OUTPUT, Outcome.NO_EFFECT).astype(np.uint8)
         # The exploitable rules come last: an alarm does not take back what the output gives away.
         for key, test in self._tests:
+            used.clear()
             outcomes[test(field, count)] = Outcome[key.upper()]
+            if used.isdisjoint(after):
+                message = f"names no output, so no fault can change it; these are {', '.join(after)}"
+                raise self._campaign.error(f"fault.{key}", message)
         return outcomes
 
     def _test(self, key: str, written: str, is_function: bool) -> Test:
@@ -75,9 +98,12 @@ class Judge:
 
         def test(field: Lookup, count: int) -> NDArray[np.bool_]:
             try:
-                return rules.evaluate(written, count, field, no_fixed, f"{key}:", "accepted == 1")
+                holds = rules.evaluate(written, count, field, no_fixed, f"{key}:", "accepted == 1")
             except InputError as error:
                 raise InputError(f"{self._campaign.path}: {error}") from None
+            for message in constant_comparisons(written, self._campaign.tables.data):
+                raise self._campaign.error(key, message)
+            return holds
 
         return test
 

@@ -1,8 +1,10 @@
 """Numbers every fault that a `[fault]` table allows, and turns numbers into engine faults."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -10,12 +12,23 @@ from numpy.typing import NDArray
 
 from leakbench.capture.batches import draw
 from leakbench.capture.bench import Bench
-from leakbench.capture.fault_table import MAX_RUNS, REGISTERS, VALUES, Fault, line_range
+from leakbench.capture.fault_table import REGISTERS, VALUES, Fault, line_range
 from leakbench.errors import suggest
 
 Numbers = NDArray[np.int64]
 WORD = 0xFFFF_FFFF
 FLAG_BITS = 4
+STRIKE = np.dtype(
+    [
+        ("number", "i8"),
+        *((name, "u4") for name in ("step", "address", "occurrence")),
+        *((name, "u1") for name in ("part", "victim", "argument", "bits")),
+        ("cell", "u4"),
+        ("variant", "u1"),
+    ]
+)
+Strikes = NDArray[np.void]
+"""Faults with their places, which then need their route no more."""
 
 
 class Victim(IntEnum):
@@ -26,7 +39,7 @@ class Victim(IntEnum):
 
 @dataclass(frozen=True)
 class Route:
-    """The steps of the run without faults. See `Waypoint` in the emulator crate."""
+    """The steps of one run. See `Waypoint` in the emulator crate."""
 
     addresses: NDArray[np.uint32]
     facts: NDArray[np.uint8]
@@ -49,44 +62,34 @@ class FaultSpace:
     """A target is a step and a thing to strike there. Each has one or more faults."""
 
     def __init__(self, bench: Bench, table: Fault, route: Route) -> None:
-        self._bench, self._table, self.route = bench, table, route
-        self._occurrences = route.occurrences()
+        self._bench, self._table = bench, table
         self._cells = self._cells_of(table.on)
-        steps, victims, arguments, bits = self._targets(self._scope())
-        if not len(steps):
-            raise bench.campaign.error("fault.on", f"no instruction there has a {table.on}")
-        self._steps, self._victims, self._arguments, self._bits = steps, victims, arguments, bits
         self._width = table.width or (1 if table.model == "bit-flip" else 32)
         self._lengths = np.unique(table.length)
-        each = len(self._lengths) if table.model == "skip" else -(-bits // self._width)
-        counts = np.broadcast_to(each * max(len(self._cells), 1), len(steps))
+        self._on_lines = cache(lambda address: _on_lines(bench, address, table.lines))
+        for text in table.lines:
+            if not on_lines(bench, route.addresses, [text]).any():
+                raise bench.campaign.error("fault.lines", f"no instruction of '{text}' was executed")
+        if not self._scope(route).any():
+            raise bench.campaign.error("fault.lines", "none of them ran within fault.function")
+        self._number(route)
+        if not self.size:
+            raise bench.campaign.error("fault.on", f"no instruction there has a {table.on}")
+
+    def along(self, route: Route) -> "FaultSpace":
+        """The same kinds of fault on another route."""
+        other = copy(self)
+        other._number(route)
+        return other
+
+    def _number(self, route: Route) -> None:
+        self.route, self._occurrences = route, route.occurrences()
+        self._steps, self._victims, self._arguments, self._bits = self._targets(self._scope(route))
+        skips = self._table.model == "skip"
+        each = len(self._lengths) if skips else -(-self._bits // self._width)
+        counts = np.broadcast_to(each * max(len(self._cells), 1), len(self._steps))
         self._firsts = np.concatenate([[0], np.cumsum(counts)])
         self.size = int(self._firsts[-1])
-
-    def choose(self) -> Numbers:
-        """A row for each experiment, with the numbers of its one or two faults."""
-        table, size = self._table, self.size
-        if table.pairs and size > 1 << 31:
-            raise self._bench.campaign.error("fault.pairs", f"{size:,} faults are too many to pair")
-        if not (total := size * (size - 1) // 2 if table.pairs else size):
-            raise self._bench.campaign.error("fault.pairs", "there is only one fault")
-        self.check_runs((count := min(table.samples or total, total)) * table.repeats)
-        chosen = (
-            np.arange(total) if count == total else sample(self._bench.stimuli.seed, count, total)
-        )
-        if not table.pairs:
-            return chosen[:, None]
-        # Pair k is fault k mod size, and the one that lies k // size + 1 after it in a circle.
-        distance, first = np.divmod(chosen, size)
-        return np.unique(np.sort([first, (first + distance + 1) % size], axis=0).T, axis=0)
-
-    def check_runs(self, runs: int) -> None:
-        if runs > MAX_RUNS:
-            raise self._bench.campaign.error(
-                "fault",
-                f"{runs:,} runs are more than the limit of {MAX_RUNS:,}; set samples, or name a "
-                "function",
-            )
 
     def steps(self, numbers: Numbers) -> Numbers:
         return np.asarray(self._steps[self._split(numbers)[0]])
@@ -94,27 +97,32 @@ class FaultSpace:
     def addresses(self, numbers: Numbers) -> NDArray[np.uint32]:
         return np.asarray(self.route.addresses[self.steps(numbers)])
 
-    def injections(self, runs: Numbers, numbers: Numbers, traces: Numbers) -> NDArray[np.uint32]:
-        """Rows for `Program.inject`. A random value depends on the fault and the trace alone."""
+    def strikes(self, numbers: Numbers) -> Strikes:
         targets, cells, variants = self._split(numbers)
-        steps, arguments = self._steps[targets], self._arguments[targets]
-        place = [
-            runs,
-            self.route.addresses[steps],
-            self._occurrences[steps],
-            self._victims[targets],
-        ]
+        steps = self._steps[targets]
+        place = self.route.addresses[steps], self._occurrences[steps], self.route.facts[steps, 0]
+        what = self._victims[targets], self._arguments[targets], self._bits[targets]
+        strikes = np.empty(numbers.shape, STRIKE)
+        columns = numbers, steps, *place, *what, cells, variants
+        for name, column in zip(STRIKE.names or (), columns, strict=True):
+            strikes[name] = column
+        return strikes
+
+    def injections(self, runs: Numbers, strikes: Strikes, traces: Numbers) -> NDArray[np.uint32]:
+        """Rows for `Program.inject`. A random value depends on the fault and the trace alone."""
+        arguments, bits, variants = (
+            strikes[name].astype(np.int64) for name in ("argument", "bits", "variant")
+        )
+        place = [runs, strikes["address"], strikes["occurrence"], strikes["victim"]]
         if self._table.model == "skip":
             return _rows([*place, self._lengths[variants], 0, 0])
-        field = ((1 << self._width) - 1) << (variants * self._width) & (
-            1 << self._bits[targets]
-        ) - 1
+        field = ((1 << self._width) - 1) << (variants * self._width) & (1 << bits) - 1
         if self._table.on == "flags":
             field <<= 32 - FLAG_BITS
         elif len(self._cells):
-            arguments = self._cells[cells] & ~3
-            field <<= 8 * (self._cells[cells] & 3)
-        keep, flip = self._change(field, self.noise("value", numbers, traces))
+            arguments = self._cells[strikes["cell"]] & ~3
+            field <<= 8 * (self._cells[strikes["cell"]] & 3)
+        keep, flip = self._change(field, self.noise("value", strikes["number"], traces))
         rows = _rows([*place, arguments, keep, flip])
         # An unaligned element goes on in the next word.
         rest = _rows([*place, arguments + 4, keep >> 32, flip >> 32])
@@ -128,21 +136,20 @@ class FaultSpace:
             np.int64
         )
 
-    def describe(self, number: int) -> str:
-        target, cell, variant = (int(each[0]) for each in self._split(np.array([number])))
-        table, execution = self._table, self._occurrences[self._steps[target]] + 1
+    def describe(self, strike: np.void) -> str:
+        part, size, cell, variant = (int(strike[n]) for n in ("part", "bits", "cell", "variant"))
+        table, execution = self._table, strike["occurrence"] + 1
         if table.model == "skip":
             length = int(self._lengths[variant])
             return "skip" + f" of {length} instructions" * (length > 1) + f", execution {execution}"
-        part = self.route.facts[self._steps[target], 0]
         victim = (
             f"the {table.on}" + f" of word {part}" * bool(part) if table.on in VALUES else table.on
         )
-        if self._victims[target] == Victim.SECOND_RESULT:
+        if strike["victim"] == Victim.SECOND_RESULT:
             victim = victim.replace("the", "the second", 1)
         if len(self._cells):
             victim += f" + {self._cells[cell] - self._bench.memory.addresses[table.on]} bytes"
-        low, high = variant * self._width, min((variant + 1) * self._width, self._bits[target]) - 1
+        low, high = variant * self._width, min((variant + 1) * self._width, size) - 1
         bits = f"bit {low}" if low == high else f"bits {low} to {high}"
         return f"{table.model} on {bits} of {victim}, execution {execution}"
 
@@ -180,15 +187,11 @@ class FaultSpace:
         ]
         return np.asarray(np.add(offsets, self._bench.memory.addresses[name]))
 
-    def _scope(self) -> NDArray[np.bool_]:
-        table, route, campaign = self._table, self.route, self._bench.campaign
+    def _scope(self, route: Route) -> NDArray[np.bool_]:
+        table = self._table
         scope = route.facts[:, 5] != 0 if table.function else np.ones(len(route.addresses), bool)
-        for text in table.lines:
-            if not on_lines(self._bench, route.addresses, [text]).any():
-                raise campaign.error("fault.lines", f"no instruction of '{text}' was executed")
-        scope &= on_lines(self._bench, route.addresses, table.lines) if table.lines else True
-        if not scope.any():
-            raise campaign.error("fault.lines", "none of them ran within fault.function")
+        if table.lines:
+            scope &= _where(route.addresses, self._on_lines)
         if (table.at or ("first" if len(self._cells) else "every")) == "first":
             instructions = np.cumsum(route.starts)
             scope &= instructions == instructions[scope.argmax()]
@@ -224,28 +227,34 @@ class FaultSpace:
         return targets[:, np.argsort(targets[0], kind="stable")]
 
 
-def sample(seed: int, count: int, total: int) -> Numbers:
+def sample(seed: int, count: int, total: int, purpose: str = "fault sample") -> Numbers:
     """Without repeats. NumPy's own generators may change between its versions."""
+    if count == total:
+        return np.arange(total)
     index = np.zeros(1, np.uint64)
     if 2 * count > total:
-        keys = draw(seed, "fault sample", index, total, (1 << 63) - 1)[0]
+        keys = draw(seed, purpose, index, total, (1 << 63) - 1)[0]
         return np.sort(np.argsort(keys)[:count])
-    drawn = draw(seed, "fault sample", index, 2 * count + 64, total - 1)[0].astype(np.int64)
+    drawn = draw(seed, purpose, index, 2 * count + 64, total - 1)[0].astype(np.int64)
     return np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:count]])
 
 
 def on_lines(
     bench: Bench, addresses: NDArray[np.uint32], texts: Sequence[str]
 ) -> NDArray[np.bool_]:
-    ranges = [line_range(text.replace("\\", "/")) for text in texts]
-    places = map(bench.source_map.locate, np.unique(addresses).tolist())
-    chosen = [
-        place.address
-        for place in places
-        for file, first, last in ranges
-        if first <= (place.line or -1) <= last and _ends_in(place.file or "", file)
-    ]
-    return np.isin(addresses, chosen)
+    return _where(addresses, lambda address: _on_lines(bench, address, texts))
+
+
+def _where(addresses: NDArray[np.uint32], holds: Callable[[int], bool]) -> NDArray[np.bool_]:
+    return np.isin(addresses, list(filter(holds, np.unique(addresses).tolist())))
+
+
+def _on_lines(bench: Bench, address: int, texts: Sequence[str]) -> bool:
+    place = bench.source_map.locate(address)
+    return any(
+        first <= (place.line or -1) <= last and _ends_in(place.file or "", file)
+        for file, first, last in (line_range(text.replace("\\", "/")) for text in texts)
+    )
 
 
 def _rows(columns: Sequence[NDArray[np.generic] | int]) -> NDArray[np.uint32]:

@@ -162,7 +162,7 @@
       [...lines, ...limits(x, stages.map((stage) => stage.threshold), x.map(() => data.tests[0].classic))],
       layout(
         { title: { text: "traces" }, type: "log", tickvals: x, tickformat: "," },
-        { title: { text: "max |t|" }, type: isSteep ? "log" : "linear", rangemode: "tozero", tickformat: "," },
+        { title: { text: "max |t|" }, type: isSteep ? "log" : "linear", rangemode: "tozero", tickformat: ",", nticks: 6 },
       ),
       config,
     );

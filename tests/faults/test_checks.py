@@ -38,7 +38,8 @@ def test_after_hardening_no_skip_lets_one_bit_of_the_candidate_count(name, indep
     def keys(candidate):
         bench = build(f"faults/{name}", compiler, {"data": {"candidate": {"fixed": candidate}}})
         injector = Injector(bench, bench.campaign.tables.fault)
-        faults = injector.explore().choose()
+        injector.explore()
+        faults = injector.choose()
         which = np.zeros(len(faults), int)
         runs = injector.strike(injector.traces(which[:1]), which, faults)
         return np.where(runs.ended_at[:, None], 0, runs.outputs["key"])

@@ -27,6 +27,20 @@ GUARDED = """
         }
     }
 """
+TWO_CHECKS = """
+.syntax unified
+.thumb
+.global f
+.type f, %function
+f:  ldr r2, [r1]
+    cmp r2, #7
+    bne 1f /* FIRST */
+    cmp r2, #7
+    bne 1f /* SECOND */
+    movs r3, #1
+    str r3, [r0]
+1:  bx lr
+"""
 WORD = {"x": secret(sharing=None, fixed=5), "y": output(sharing=None)}
 
 
@@ -89,11 +103,41 @@ def test_a_second_check_stops_single_skips_but_not_longer_ones(project):
 def test_pairs_are_distinct_and_name_both_instructions(project):
     campaign = guarded(project, pairs=True, samples=10_000)
     report = leakbench.fault(campaign)
-    count = report.possible_faults
-    assert report.arrays["faults"].tolist() == np.transpose(np.triu_indices(count, 1)).tolist()
+    assert report.pairs["followed"] == report.possible_faults
+    assert len(np.unique(report.arrays["faults"], axis=0)) == report.pairs["possible"]
     finding = report.findings[0]
     assert finding.partner
     assert leakbench.fault(campaign, only=finding.example).verdict == "leak"
+
+
+def test_the_second_fault_falls_where_only_the_first_leads(project):
+    firmware = project.sources({"t.S": TWO_CHECKS})
+    rule = {"exploitable": "y == 1"}
+    campaign = project.campaign("f", firmware=firmware, data=WORD, fault=rule)
+    assert leakbench.fault(campaign).verdict == "pass"
+    report = leakbench.fault(campaign, table={"pairs": True, "samples": 10_000})
+    lines = tuple(line_of(campaign.with_name("t.S"), mark) for mark in ("FIRST", "SECOND"))
+    (finding,) = (f for f in report.findings if (f.location.line, f.partner.line) == lines)
+    assert leakbench.fault(campaign, only=finding.example).rerun["outputs"] == {"y": [1]}
+    with pytest.raises(leakbench.InputError, match="after fault 1 comes one from 2 to"):
+        leakbench.fault(campaign, only="1+0")
+
+
+def test_an_inlined_function_cannot_be_reached_and_takes_no_faults(project):
+    text = GUARDED.replace("__attribute__((noinline))", "__attribute__((used, always_inline))")
+    text += "void (*volatile kept)(void) = alarm; unsigned (*volatile test)(volatile unsigned *)"
+    text += "= differs; void both(unsigned *y, unsigned *x) { if (kept && test(x)) guarded(y, x); }"
+    firmware = project.sources({"g.c": text}, defines={"TWICE": 1})
+    campaign = project.campaign("both", firmware=firmware, data=WORD)
+    with pytest.raises(leakbench.InputError, match="'alarm' is inlined"):
+        leakbench.fault(campaign, table={"exploitable": {"reaches": "alarm"}})
+    assert "also inlined" in leakbench.fault(campaign, table={"function": "differs"}).warnings[0]
+
+
+def test_faults_that_never_landed_give_no_pass(project):
+    campaign = guarded(project, twice=True, probability=0.5)
+    assert "never landed" in leakbench.fault(campaign).reason
+    assert leakbench.fault(campaign, table={"repeats": 40}).verdict == "pass"
 
 
 def test_a_python_rule_sees_inputs_outputs_and_what_was_expected(project):
@@ -155,6 +199,10 @@ def test_a_call_that_fails_without_a_fault_has_no_verdict(project):
         ({"lines": "other.c:6"}, "no instruction of 'other.c:6' was executed"),
         ({"exploitable": "y == 0"}, "fault.exploitable: holds for a run without a fault"),
         ({"exploitable": "y = 1"}, "fault.exploitable: 'y = 1': compare with =="),
+        ({"exploitable": "y == -1"}, "y runs from 0 to 4294967295"),
+        ({"detected": "0 > y[0]"}, "y[0] runs from 0 to 4294967295"),
+        ({"exploitable": "x == 7"}, "names no output"),
+        ({"pairs": True, "samples": 5_000_001}, "at most 5,000,000 pairs"),
         ({"detected": "z == 1"}, "there is no buffer 'z'"),
         ({"detected": {"reaches": "differs"}}, "a run without a fault reaches differs"),
         ({"exploitable": "missing.py:rule"}, "fault.exploitable: no file"),

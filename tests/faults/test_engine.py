@@ -93,6 +93,8 @@ def test_a_run_in_a_batch_ends_as_it_does_alone(project, table):
     assert [run.outcomes[0] for run in alone] == together.outcomes.tolist()
     assert ours.outcomes.tolist() == together.outcomes.tolist()
     assert len(set(ours.outcomes)) > 1
+    if "pairs" in table:
+        assert (together.struck == 2).all()
     for number in np.flatnonzero(together.ended_at == 0):
         assert (alone[number].outputs["y"][0] == together.outputs["y"][number]).all()
 

@@ -49,6 +49,8 @@ def test_a_new_site_fails_at_its_line_and_can_be_accepted_and_fixed(repo):
         ({"exploitable": "y == 2", "samples": 5}, 1),
         (RULE | {"samples": 5, "length": 1, "repeats": 2}, 0),
         (RULE, 0),
+        (RULE | {"max_instructions": 1_000_000}, 0),
+        (RULE | {"max_instructions": 100}, 1),
     ],
 )
 def test_a_lesser_experiment_is_weaker_evidence(repo, fault, status):
@@ -56,6 +58,15 @@ def test_a_lesser_experiment_is_weaker_evidence(repo, fault, status):
     repo.accept()
     firmware(repo, True, fault)
     assert repo.outcome() == (status, ["weaker"] * status)
+
+
+def test_a_scope_of_lines_is_refused(repo):
+    firmware(repo, True)
+    repo.accept()
+    firmware(repo, True, RULE | {"lines": "f.S:1-99"})
+    result = repo.gate()
+    assert result.exit_status == 2
+    assert "a gate needs fault.function" in result.campaigns[0].reason
 
 
 def test_an_edited_rule_is_not_answered_from_the_cache(repo):

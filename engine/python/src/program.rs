@@ -7,7 +7,7 @@ use leakbench_cpu::Vectors;
 use leakbench_emulator::LANES;
 use leakbench_emulator::lanes::Simd;
 use leakbench_emulator::leakage::{Explainer, Folder, Model, Recorder, Silent};
-use leakbench_emulator::machine::{Machine, inject::Route};
+use leakbench_emulator::machine::Machine;
 use leakbench_emulator::program::{self, Device, Image, Rules, Source, Window};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
@@ -134,10 +134,16 @@ impl Program {
         job.run(|job, outputs| self.machine().run(job, outputs, &mut Silent)).map(Totals::from)
     }
 
-    fn route<'py>(&self, py: Python<'py>, mut job: Job) -> PyResult<inject::Route<'py>> {
-        let mut route = Route::default();
-        job.run(|job, outputs| self.machine().run(job, outputs, &mut route))?;
-        inject::route(py, &route.waypoints)
+    fn route<'py>(
+        &self,
+        py: Python<'py>,
+        mut job: Job,
+        faults: PyReadonlyArray2<u32>,
+        stops: Vec<u32>,
+    ) -> PyResult<inject::Route<'py>> {
+        let (faults, mut route) = (inject::injections(&faults, job.count())?, Vec::new());
+        job.run(|job, out| self.machine().inject(job, out, &faults, &stops, Some(&mut route)))?;
+        inject::route(py, &route)
     }
 
     fn inject<'py>(
@@ -148,7 +154,7 @@ impl Program {
         stops: Vec<u32>,
     ) -> PyResult<inject::Outcomes<'py>> {
         let faults = inject::injections(&faults, job.count())?;
-        let outcomes = job.run(|job, outputs| self.machine().inject(job, outputs, &faults, &stops));
+        let outcomes = job.run(|job, out| self.machine().inject(job, out, &faults, &stops, None));
         inject::outcomes(py, &outcomes?)
     }
 

@@ -17,13 +17,12 @@ from leakbench.capture.acquisition import Progress
 from leakbench.capture.batches import Batch
 from leakbench.capture.boards.calls import Trace, traces_from
 from leakbench.capture.boards.glitcher import Aftermath, Glitch, Glitcher
-from leakbench.capture.boards.image import stops_of
 from leakbench.capture.boards.rehearsal import Rehearsal
 from leakbench.capture.boards.rig import Rig, StoppedError
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.data_table import Values
 from leakbench.capture.fault_table import Fault
-from leakbench.capture.faults.outcomes import Judge, Outcome
+from leakbench.capture.faults.outcomes import Judge, Outcome, stops_of
 from leakbench.capture.faults.space import Numbers
 from leakbench.capture.machine import Bytes
 from leakbench.datasets.manifest import checksum
@@ -56,9 +55,7 @@ class _Sweep:
         self._table = campaign.tables.fault or Fault.model_construct()
         self._image = session.image(campaign, stopping=True)
         self._bench, self._judge = self._image.bench, Judge(campaign, self._table)
-        self._stops = {
-            at: Outcome[key.upper()] for at, key in stops_of(self._bench.firmware).items()
-        }
+        self._stops = stops_of(self._bench.firmware, self._table)
         self._locate = cache(self._bench.source_map.locate)
         self._traces = list(self._fixed_traces())
         self._observed = self._judge.observed(self._traces[0].stimulus.expected)

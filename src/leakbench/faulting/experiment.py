@@ -1,7 +1,7 @@
 """One campaign's fault experiment, from its table to its report."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -20,6 +20,7 @@ from leakbench.capture.workers import Workers
 from leakbench.errors import InputError, TargetError
 from leakbench.faulting.result import FaultFinding, FaultReport, counts_of, name_of, sites_of
 from leakbench.faulting.wording import revelation
+from leakbench.wording import counted
 
 
 class Experiment:
@@ -54,14 +55,14 @@ class Experiment:
 
     def _complete(self, report: FaultReport, only: str | None) -> FaultReport:
         injector, table, analysis = self._injector, self._table, None
-        if table.safe_error and only is None:
+        if table.safe_error:
             from leakbench.faulting.safe_errors import SafeErrors  # scipy.stats is slow to import
 
             analysis = SafeErrors(self._bench.campaign, table, table.safe_error)
         space = self._workers.call(injector.explore)
-        faults = space.choose() if only is None else self._named(only)
+        faults = self._workers.call(injector.choose if only is None else lambda: self._named(only))
         if analysis and table.safe_error:
-            space.check_runs(len(faults) * table.safe_error.keys * analysis.passes)
+            injector.check_runs(len(faults) * table.safe_error.keys * analysis.passes)
         traces = self._workers.call(lambda: injector.traces(np.arange(table.repeats)))
         outcomes = self._sweep(traces, faults)
         exploitable = faults[(outcomes == Outcome.EXPLOITABLE).any(axis=1)]
@@ -73,24 +74,35 @@ class Experiment:
             numbers = np.array([name.split("+") for name in remarks], np.int64)
             findings += self._findings("safe_error", numbers.reshape(-1, faults.shape[1]), remarks)
             report = replace(report, safe_errors=found)
+        if faults.shape[1] == 2 and only is None:
+            pairs = injector.pairs
+            report = replace(report, pairs={"followed": pairs.followed, "possible": pairs.possible})
+        reason = None if findings else self._gap(traces, faults)
         return replace(
             report,
-            verdict="leak" if findings else "pass",
+            verdict="leak" if findings else "inconclusive" if reason else "pass",
+            reason=reason,
             instructions=injector.instructions,
             possible_faults=space.size,
             faults=counts_of(outcomes),
             findings=tuple(findings),
             rerun=None if only is None else self._rerun(traces, faults),
-            warnings=tuple(self._warnings(outcomes)),
+            warnings=tuple(self._warnings(outcomes, report.safe_errors)),
             settings={**report.settings, "max_instructions": injector.limit},
             sites=tuple(sites_of(space.addresses(faults[:, 0]), faults, outcomes, self._locate)),
             arrays={
                 "faults": faults,
-                "steps": space.steps(faults),
+                "steps": space.steps(faults) if faults.shape[1] == 1 else injector.strikes(faults)["step"].astype(np.int64),
                 "outcomes": outcomes,
                 "addresses": space.route.addresses,
             },
         )
+
+    def _gap(self, traces: Traces, faults: Numbers) -> str | None:
+        if self._table.probability == 1 or not self._table.exploitable:
+            return None
+        missed = self._injector.never_landing(traces, faults)
+        return f"{counted(missed, 'fault')} never landed; raise fault.repeats" if missed else None
 
     def _sweep(self, traces: Traces, faults: Numbers) -> NDArray[np.uint8]:
         def advance(runs: int) -> None:
@@ -104,17 +116,23 @@ class Experiment:
     def _named(self, only: str) -> Numbers:
         size = self._injector.space.size
         numbers = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:\+\s*([0-9]{1,18})\s*)?", only)
-        if not numbers or max(int(each or 0) for each in numbers.groups()) >= size:
+        if not numbers or (first := int(numbers[1])) >= size:
             raise InputError(f"--only takes a fault from 0 to {size - 1}, or two as in 0+1")
-        return np.array([[int(each) for each in numbers.groups() if each]])
+        if numbers[2] is None:
+            return np.array([[first]])
+        if int(numbers[2]) not in (later := self._injector.pairs.followers(first)):
+            choices = f"one from {later.start} to {later.stop - 1}" if later else "no other"
+            raise InputError(f"--only: after fault {first} comes {choices}")
+        return self._injector.pairs.named(first, np.array([int(numbers[2])]))
 
     def _describe(self, numbers: Numbers) -> str:
-        return "; then ".join(map(self._injector.space.describe, numbers.tolist()))
+        strikes = self._injector.strikes(numbers[None])[0]
+        return "; then ".join(map(self._injector.space.describe, strikes))
 
     def _findings(
         self, effect: str, faults: Numbers, remarks: dict[str, str]
     ) -> Iterator[FaultFinding]:
-        addresses = self._injector.space.addresses(faults)
+        addresses = self._injector.strikes(faults)["address"]
         _, firsts, counts = np.unique(addresses, axis=0, return_index=True, return_counts=True)
         for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
             place, *others = map(self._locate, addresses[first].tolist())
@@ -141,8 +159,18 @@ class Experiment:
             "expected": expected,
         }
 
-    def _warnings(self, outcomes: NDArray[np.uint8]) -> Iterator[str]:
+    def _warnings(
+        self, outcomes: NDArray[np.uint8], safe_errors: Mapping[str, Any] | None
+    ) -> Iterator[str]:
         table = self._table
+        names = [name.rpartition(":")[2] for name in table.function]
+        for name in sorted(self._bench.source_map.inlined(names) if names else ()):
+            yield f"'{name}' is also inlined, and those copies took no faults"
+        if safe_errors and (undecided := safe_errors["undecided_faults"]):
+            yield (
+                f"the effect of {counted(undecided, 'fault')} may depend on the secret, under too "
+                "few keys to tell; raise fault.safe_error.keys"
+            )
         if not table.exploitable and not table.safe_error:
             yield "no [fault] exploitable rule or safe_error table, so nothing can be exploitable"
         elif outcomes.size > 1 and (outcomes == Outcome.NO_EFFECT).all():

@@ -64,6 +64,7 @@ class FaultReport:
     reason: str | None = None
     instructions: int = 0
     possible_faults: int = 0
+    pairs: Mapping[str, int] | None = None
     faults: Mapping[str, int] = field(default_factory=lambda: counts_of(np.empty(0, np.uint8)))
     findings: tuple[FaultFinding, ...] = ()
     safe_errors: Mapping[str, Any] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leakbench.analysis.safe_errors import Bools, Dependence, Fact, dependences, facts_of
+from leakbench.analysis.safe_errors import Bools, Dependence, Fact, dependences, facts_of, suspects
 from leakbench.analysis.security import SCHEMES, security_loss
 from leakbench.capture import sharing
 from leakbench.capture.campaign import Campaign
@@ -80,6 +80,7 @@ class SafeErrors:
             "tests": tests,
             "p_limit": limit,
             "varying_faults": len(rows),
+            "undecided_faults": len(set(rows[suspects(halves)].tolist()) - found.keys()),
             **self._score(found, unchanged, self._secrets(true)),
             "revealing": [
                 self._describe(faults[row], *found[row], bool(unchanged[row]))
@@ -89,12 +90,12 @@ class SafeErrors:
 
     def _secrets(self, traces: Traces) -> dict[str, NDArray[Any]]:
         return {
-            name: sharing.as_numbers(
+            name: np.asfortranarray(sharing.as_numbers(
                 self._data[name],
                 np.broadcast_to(
                     traces.stimulus.values[name], (len(traces), self._data[name].count)
                 ),
-            )
+            ))
             for name in self._names
         }
 

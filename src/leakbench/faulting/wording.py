@@ -44,8 +44,13 @@ def facts(report: FaultReport) -> Iterator[str]:
     model = settings["model"] + f" on {settings['on']}" * (settings["model"] != "skip")
     scope = ", ".join(settings["function"] + settings["lines"]) or "the call"
     tried, possible = len(report.arrays["faults"]), counted(report.possible_faults, "fault")
-    if report.arrays["faults"].shape[1] == 2:
-        coverage = f"{counted(tried, 'pair')} among {possible}"
+    if pairs := report.pairs:
+        coverage = (
+            f"{tried:,} of the {counted(pairs['possible'], 'pair')} that begin with "
+            f"{pairs['followed']:,} of {possible}"
+        )
+    elif report.arrays["faults"].shape[1] == 2:
+        coverage = "one pair"
     else:
         coverage = (
             f"all {possible}" if tried == report.possible_faults else f"{tried:,} of {possible}"

@@ -30,9 +30,8 @@ def judge_faults(
             for new, entry in enumerate(found)
         ],
     )
-    changes = (
-        [Change("weaker", text) for text in _weakenings(before.table, table)] if before else []
-    )
+    weakenings = _weakenings(before.table, table, int(report.instructions)) if before else ()
+    changes = [Change("weaker", text) for text in weakenings]
     gone: Kind = "unseen" if changes or table.samples else "fixed"
     for new, (finding, entry) in enumerate(zip(report.findings, found, strict=True)):
         old = accepted[pairs[new]] if new in pairs else None
@@ -44,11 +43,13 @@ def judge_faults(
     return record, changes
 
 
-def _weakenings(before: Fault, after: Fault) -> Iterator[str]:
+def _weakenings(before: Fault, after: Fault, instructions: int) -> Iterator[str]:
     """Which of two rules or scopes finds more cannot be told, so any other change counts."""
-    for (key, then), now in zip(
-        before.model_dump().items(), after.model_dump().values(), strict=True
-    ):
+    old, new = (
+        table.model_dump() | {"max_instructions": table.hang_limit(instructions)}
+        for table in (before, after)
+    )
+    for (key, then), now in zip(old.items(), new.values(), strict=True):
         grew = key in _AMOUNTS and then and (now >= then if now else key == "samples")
         if now != then and not grew:
             yield f"another fault experiment: fault.{key} has changed"

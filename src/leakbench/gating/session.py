@@ -87,13 +87,13 @@ class Session:
         )
 
     def _renamed(self, bench: Bench) -> Record | None:
-        """The record of the same function, with the same file name or the same machine code."""
+        """The record with the same function and file name, or with the same machine code."""
         campaign, code = bench.campaign, code_of(bench)
         for name in sorted(self.unclaimed):
             record = self.baseline.campaigns[name]
             moved = PurePosixPath(name).name == campaign.path.stem
             same_function = record.function == campaign.tables.call.function.rpartition(":")[2]
-            if same_function and (moved or record.code == code):
+            if (same_function and moved) or record.code == code:
                 self.unclaimed.remove(name)
                 return record
         return None

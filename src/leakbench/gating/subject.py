@@ -49,16 +49,22 @@ class Subject:
         """The fault experiment, with a finding for each exploitable site."""
         from leakbench.faulting.experiment import Experiment
 
+        if (table := self.bench.campaign.tables.fault) and table.lines:
+            message = "an edit can move code out of these unseen; a gate needs fault.function"
+            raise self.bench.campaign.error("fault.lines", message)
+
         def experiment(workers: Workers) -> Report:
             result = Experiment(self.bench, workers, self._progress).report()
             findings = (
-                Finding(f.effect, f.description, 1, f.location, f.partner, (), 0, 0, f.faults)
+                Finding(f.effect, term, 1, f.location, f.partner, (), 0, 0, f.faults)
                 for f in result.findings
+                for term in [f"{f.description} (fault --only {f.example})"]
             )
             return Report(
                 campaign=result.campaign,
                 verdict=result.verdict,
                 reason=result.reason,
+                instructions=result.instructions,
                 findings=tuple(findings),
                 warnings=result.warnings,
                 curves={"addresses": np.unique(result.arrays.get("addresses", []))},

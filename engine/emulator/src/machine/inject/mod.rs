@@ -21,7 +21,7 @@ use crate::program::{Block, Exit, Source};
 use crate::step::Reg;
 use plan::Watches;
 pub use plan::{Change, Injection, Victim};
-pub use route::{Route, Waypoint};
+pub use route::Waypoint;
 
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,16 +54,19 @@ struct Trial<'a, 'p> {
     /// The lanes that have instructions left to skip, and how many.
     skipping: Mask,
     skips_left: [u32; LANES],
+    route: Option<&'a mut Vec<Waypoint>>,
 }
 
 impl<'p> Machine<'p> {
     /// `injections` are sorted by run. The outputs of a run that did not return mean nothing.
+    /// `route`, for a job of one run, gets its steps.
     pub fn inject(
         mut self,
         job: &Job,
         outputs: &mut [Buffer<&mut [u8]>],
         injections: &[Injection],
         stops: &[u32],
+        mut route: Option<&mut Vec<Waypoint>>,
     ) -> Result<Vec<Outcome>, Fault> {
         let blank = Outcome { end: End::Returned, address: 0, struck: 0 };
         let mut outcomes = vec![blank; job.traces.len()];
@@ -81,6 +84,7 @@ impl<'p> Machine<'p> {
                 due: Vec::new(),
                 skipping: Mask::NONE,
                 skips_left: [0; LANES],
+                route: route.as_deref_mut(),
             };
             let cpu = trial.run(cpu, job.stack_arguments);
             self.lanes = all;

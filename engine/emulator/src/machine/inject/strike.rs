@@ -5,7 +5,7 @@ use std::slice;
 use super::super::cpu::Hidden;
 use super::super::execute::Executor;
 use super::super::group::Group;
-use super::{Change, End, Injection, Trial, Victim};
+use super::{Change, End, Injection, Trial, Victim, Waypoint};
 use crate::fault::{Cause, Trap};
 use crate::lanes::{Mask, Word};
 use crate::leakage::Silent;
@@ -37,17 +37,19 @@ impl<'p> Trial<'_, 'p> {
                     self.arrive(group, watch, step.address);
                 }
             }
-            let calm = self.due.is_empty() && (self.skipping & group.lanes).is_empty();
+            let calm = self.due.is_empty()
+                && self.route.is_none()
+                && (self.skipping & group.lanes).is_empty();
             let count = match watched.peek() {
                 _ if !calm => steps.partition_point(|part| part.address == step.address),
                 Some(&watch) => steps.partition_point(|x| x.address < self.watches.address(watch)),
                 None => steps.len(),
             };
-            if !calm {
-                result = self.run_instruction(group, &steps[..count]);
-            } else if !group.lanes.is_empty() {
-                result = (self.run_plainly(group, &steps[..count]), Mask::NONE);
-            }
+            result = match calm {
+                _ if group.lanes.is_empty() => break,
+                true => (self.run_plainly(group, &steps[..count]), Mask::NONE),
+                false => self.run_instruction(group, &steps[..count]),
+            };
             steps = &steps[count..];
         }
         result
@@ -92,7 +94,14 @@ impl<'p> Trial<'_, 'p> {
                     corrupt(&mut group.cpu[STORE_DATA], injection.lane(), injection.change);
                 }
             }
-            passed = self.run_step(group, &step, group.lanes - skipped);
+            passed = if (skipped & group.lanes).is_empty() && !group.lanes.is_empty() {
+                self.run_plainly(group, slice::from_ref(&step))
+            } else {
+                self.run_step(group, &step, group.lanes - skipped)
+            };
+            if let Some(route) = &mut self.route {
+                route.push(Waypoint::new(&step, !passed.is_empty(), group.in_window_function()));
+            }
             for injection in due.iter().filter(|each| passed.contains(each.lane())) {
                 self.strike_after(group, &step, injection);
             }
