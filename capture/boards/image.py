@@ -12,8 +12,8 @@ from leakbench.capture.buffers import Buffers
 from leakbench.capture.build import Firmware, load_firmware
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.chips import Chip
-from leakbench.capture.faults.outcomes import stops_of
 from leakbench.capture.elf import Elf
+from leakbench.capture.faults.outcomes import stops_of
 from leakbench.capture.harness import GENERATORS
 from leakbench.capture.tables import Memory
 

@@ -35,9 +35,7 @@ def _judged(
             continue
         low, high = _limits(data)
         if order := _ORDER.get(type(sign)):
-            cases = (
-                (end, number) if element is sides[0] else (number, end) for end in (low, high)
-            )
+            cases = ((end, number) if element is sides[0] else (number, end) for end in (low, high))
             varies = len({order(*case) for case in cases}) > 1
         else:
             varies = low <= number <= high

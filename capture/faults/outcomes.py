@@ -85,7 +85,9 @@ class Judge:
             used.clear()
             outcomes[test(field, count)] = Outcome[key.upper()]
             if used.isdisjoint(after):
-                message = f"names no output, so no fault can change it; these are {', '.join(after)}"
+                message = (
+                    f"names no output, so no fault can change it; these are {', '.join(after)}"
+                )
                 raise self._campaign.error(f"fault.{key}", message)
         return outcomes
 

@@ -69,7 +69,9 @@ class FaultSpace:
         self._on_lines = cache(lambda address: _on_lines(bench, address, table.lines))
         for text in table.lines:
             if not on_lines(bench, route.addresses, [text]).any():
-                raise bench.campaign.error("fault.lines", f"no instruction of '{text}' was executed")
+                raise bench.campaign.error(
+                    "fault.lines", f"no instruction of '{text}' was executed"
+                )
         if not self._scope(route).any():
             raise bench.campaign.error("fault.lines", "none of them ran within fault.function")
         self._number(route)

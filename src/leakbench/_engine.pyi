@@ -60,7 +60,9 @@ class Program:
         """Make every job, now and later, raise `Fault`."""
     def run(self, job: Any) -> Totals:
         """Execute without tracing."""
-    def route(self, job: Any, faults: NDArray[np.uint32], stops: Sequence[int]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    def route(
+        self, job: Any, faults: NDArray[np.uint32], stops: Sequence[int]
+    ) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
         """The address of each step of one run, and a row of the fields of its `Waypoint`."""
     def inject(
         self, job: Any, faults: NDArray[np.uint32], stops: Sequence[int]

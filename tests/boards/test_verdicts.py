@@ -154,7 +154,7 @@ def test_the_controls_of_the_command(project):
 
 @pytest.mark.parametrize("effect", ["register", "memory", "address", "flags"])
 def test_a_faint_effect_shows_on_a_chip_that_has_more_of_it(effect):
-    report = run(f"twins/{effect}-leaky", traces=100, software={"weights": {effect: 12}})
+    report = run(f"twins/{effect}-leaky", traces=400, software={"weights": {effect: 12}})
     assert [finding.effect for finding in report.findings] == [effect]
 
 

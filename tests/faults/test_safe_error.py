@@ -103,3 +103,18 @@ def test_the_true_key_is_tried_as_often_as_the_drawn_ones(project):
     revealing = report.safe_errors["revealing"]
     twice = [each["unchanged_for_true_key"] for each in revealing]
     assert sum(twice) < sum(once[int(each["fault"])] for each in revealing)
+
+
+def test_one_fault_rerun_alone_keeps_its_safe_error(project):
+    whole = experiment(project)
+    fault = whole.safe_errors["revealing"][3]
+    alone = leakbench.fault(project.folder / "campaign.toml", only=fault["fault"])
+    assert alone.exit_status == 1
+    assert [each["reveals"] for each in alone.safe_errors["revealing"]] == [fault["reveals"]]
+
+
+def test_a_dependence_that_too_few_keys_show_is_warned_of(project):
+    few, many = (experiment(project, x={"below": 32}, safe_error={"keys": n}) for n in (64, 2000))
+    assert few.safe_errors["undecided_faults"] > 0
+    assert any("too few keys" in warning for warning in few.warnings)
+    assert (many.safe_errors["undecided_faults"], len(many.safe_errors["revealing"])) == (0, 8)

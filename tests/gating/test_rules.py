@@ -1,5 +1,6 @@
 """A gate never passes what went untested, and knows when it need not run."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 import leakbench
 from leakbench.gating import baseline
-from tests.gating.repository import LEAK, SOUND
+from tests.gating.repository import HEAD, LEAK, SOUND, TAIL
 from tests.project import NEEDS_GCC, line_of, output, secret
 
 VERSION_1 = Path(__file__).with_name("v1")
@@ -71,6 +72,15 @@ def test_a_campaign_may_move_but_not_go(repo):
     assert repo.outcome() == (1, ["gone"])
     repo.accept()
     assert repo.outcome() == (0, [])
+
+
+def test_a_campaign_and_its_function_may_be_renamed_together(repo):
+    old = repo.code(LEAK)
+    repo.accept()
+    old.unlink()
+    repo.write("f.S", re.sub(r"\bf\b", "g", HEAD + LEAK + TAIL).encode())
+    repo.settings(campaign="g.toml", function="g")
+    assert repo.outcome() == (0, ["known"])
 
 
 def test_a_name_does_not_depend_on_how_the_campaign_is_asked_for(repo, monkeypatch):

@@ -77,6 +77,7 @@ class Experiment:
         if faults.shape[1] == 2 and only is None:
             pairs = injector.pairs
             report = replace(report, pairs={"followed": pairs.followed, "possible": pairs.possible})
+        steps = injector.strikes(faults)["step"] if faults.shape[1] == 2 else space.steps(faults)
         reason = None if findings else self._gap(traces, faults)
         return replace(
             report,
@@ -92,7 +93,7 @@ class Experiment:
             sites=tuple(sites_of(space.addresses(faults[:, 0]), faults, outcomes, self._locate)),
             arrays={
                 "faults": faults,
-                "steps": space.steps(faults) if faults.shape[1] == 1 else injector.strikes(faults)["step"].astype(np.int64),
+                "steps": steps.astype(np.int64),
                 "outcomes": outcomes,
                 "addresses": space.route.addresses,
             },

@@ -90,12 +90,14 @@ class SafeErrors:
 
     def _secrets(self, traces: Traces) -> dict[str, NDArray[Any]]:
         return {
-            name: np.asfortranarray(sharing.as_numbers(
-                self._data[name],
-                np.broadcast_to(
-                    traces.stimulus.values[name], (len(traces), self._data[name].count)
-                ),
-            ))
+            name: np.asfortranarray(
+                sharing.as_numbers(
+                    self._data[name],
+                    np.broadcast_to(
+                        traces.stimulus.values[name], (len(traces), self._data[name].count)
+                    ),
+                )
+            )
             for name in self._names
         }
 
