@@ -77,7 +77,7 @@ class Tables:
         changes = gadget.reduced, gadget.smallest or {}
         bench = self.bench(gadget, shares, *changes, model=self.options.joint_model)
         most = self.options.pairs if variate == 2 else self.options.triples
-        traces = JOINT_TRACES[variate]
+        traces = JOINT_TRACES[variate] * (8 if gadget.is_faint else 1)
         if variate == 3 and gadget.is_wide:
             most, traces = 10 * most, traces // 3
         test, control = (

@@ -24,6 +24,8 @@ class Gadget:
     is_hardened: bool = True
     is_wide: bool = False
     """Its sides lie far apart, and hold few bits: it needs more triples, and fewer traces."""
+    is_faint: bool = False
+    """Its fixed class is not zero mod q, and barely shows in pairs: it needs more traces."""
 
 
 def data(**buffers: Changes) -> Changes:
@@ -181,16 +183,21 @@ THESIS = [
     Gadget("51: zero test, 13 bits", "orders/zero-bitwise"),
     Gadget("52: zero test by halving, 13 bits", "orders/zero-halving"),
     Gadget("53: zero tests by A2B, 32", "orders/zero-a2b"),
-    Gadget("54: multiplicative zero tests, 32", "orders/zero-multiplicative"),
+    Gadget("54: multiplicative zero tests, 32", "orders/zero-multiplicative", is_faint=True),
     Gadget(
         "56: zero test of 768 words",
         "orders/zeros-boolean",
         merged(types(x="u32[768]"), values(count=768)),
     ),
     Gadget("57: reduction of 768, then 53", "orders/zeros-reduced", LONG_VECTOR),
-    Gadget("58: multiplicative zero test of 768", "orders/zeros-multiplicative", LONG_VECTOR),
+    Gadget(
+        "58: multiplicative zero test of 768",
+        "orders/zeros-multiplicative",
+        LONG_VECTOR,
+        is_faint=True,
+    ),
     Gadget("64: HOCompress, 32 to 10 bits", "orders/compress", in_decapsulation=True),
-    Gadget("66: product test, 32", "orders/product-test"),
+    Gadget("66: product test, 32", "orders/product-test", is_faint=True),
     Gadget("67: range test, 32", "orders/range-test"),
 ]
 
