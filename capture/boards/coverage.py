@@ -17,7 +17,7 @@ from leakbench.capture.workers import Workers
 
 LEAST_WINDOW_SAMPLES = 256
 DISCLOSING_TRACES = 1024
-POWER_LAG_CYCLES = 1
+STORES = ("st", "push", "vst", "vpush")
 
 
 class Window(NamedTuple):
@@ -53,10 +53,12 @@ class Coverage:
         shortest, longest = rehearsal.trigger_cycles
         spread = max(length - lengths[0], longest - shortest)
         cycles = np.arange(length + 3 * spread + 16 * bool(spread))
-        wanted = _tested_steps(bench, timeline)[timeline.steps_at(cycles, length)]
-        # A step's power outlasts it, so public code would show in the cycles that follow.
-        for _ in range(POWER_LAG_CYCLES):
-            wanted[1:] &= wanted[:-1].copy()
+        steps = timeline.steps_at(cycles, length)
+        wanted = _tested_steps(bench, timeline)[steps]
+        # Stored data shows a cycle late, so a store that is left out takes the next cycle with it.
+        for before in np.flatnonzero(wanted[1:] & ~wanted[:-1]):
+            place = bench.source_map.locate(int(timeline.addresses[steps[before]]))
+            wanted[before + 1] = not place.instruction.startswith(STORES)
         if not wanted.any():
             raise bench.campaign.error("test.window", "no cycle of the call lies in it")
         taken = wanted.copy()

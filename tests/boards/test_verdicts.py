@@ -87,6 +87,16 @@ def test_partial_coverage_is_no_pass_and_the_campaigns_window_is(project):
     assert late.board["covered_cycles"][0][0] <= whole.findings[0].cycle
 
 
+def test_the_first_instruction_of_a_window_is_tested(project):
+    source = """
+        __attribute__((noinline)) int join(int a, int b) { return a ^ b; }
+        void f(int *y, volatile int *x) { y[0] = join(x[0], x[1]); }"""
+    firmware, data = project.sources({"a.c": source}), {"x": secret(fixed=0), "y": output()}
+    campaign = project.campaign("f", firmware=firmware, data=data, test={"window": "join"})
+    report = run(campaign, traces=200)
+    assert [finding.location.instruction[:3] for finding in report.findings] == ["eor"]
+
+
 def test_an_output_that_is_declared_public_is_left_out(project):
     source = "void f(int *y, volatile int *x) { int a = x[0]; y[1] = 0; y[0] = a ^ x[2]; }"
     shares = secret(fixed=0, layout={"share_stride": 8})
