@@ -1,8 +1,10 @@
 """doctor, cycles, --plan, and bad input."""
 
+import gc
 import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -111,6 +113,19 @@ def test_cycles_says_where_its_figures_come_from(capsys):
     _, row, origin = text.splitlines()
     assert row.split()[1:] == ["2", f"{estimated.cycles:.0f}", str(estimated.stack_bytes), "0"]
     assert (status, origin.startswith("Simulated")) == (0, True)
+
+
+def test_no_chip_is_left_for_another_thread_to_collect(monkeypatch):
+    failures = []
+    monkeypatch.setattr(sys, "unraisablehook", failures.append)
+    gc.disable()
+    try:
+        leakbench.cycles("twins/bus-fixed", target="cw-f303", simulate_board=True)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(gc.collect).result()
+    finally:
+        gc.enable()
+    assert failures == []
 
 
 def test_the_plan_needs_no_board_and_warns_of_weeks(capsys, project):

@@ -4,7 +4,8 @@ import hashlib
 import random
 import time
 from collections import Counter
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -32,9 +33,15 @@ class SoftwareBoard:
         self.cable = usb.Cable(self)
         self.lose_power()
 
-    def plugged_in(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def plugged_in(self) -> Iterator[None]:
         """Meanwhile this is the only device that the USB library finds."""
-        return self.cable.plugged_in()
+        try:
+            with self.cable.plugged_in():
+                yield
+        finally:
+            # The engine's chip must be freed by this thread, and the collector may run on any.
+            self.target.lose_power()
 
     def lose_power(self) -> None:
         self.registers, self.line = fpga.Registers(), Line(0, False)
