@@ -13,6 +13,7 @@ from leakbench.errors import InputError
 FORMAT = "leakbench-dataset"
 VERSION = 1
 MANIFEST = "manifest.json"
+NO_PASS = "no_pass"
 Manifest = dict[str, Any]
 Entry = dict[str, Any]
 """A sealed file: at least its name, size and checksum."""

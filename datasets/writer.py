@@ -18,6 +18,7 @@ from leakbench.datasets.contents import FIXED_VALUE, REACHED, SampleMap
 from leakbench.datasets.manifest import (
     FORMAT,
     MANIFEST,
+    NO_PASS,
     VERSION,
     Entry,
     Manifest,
@@ -131,6 +132,10 @@ class DatasetWriter:
     def finish(self) -> None:
         if not self.complete:
             self._commit(complete=True)
+
+    def bar_a_pass(self, reason: str) -> None:
+        """For what a run learns about its traces after the last of them."""
+        self._commit(**{NO_PASS: reason})
 
     def _begin(
         self,

@@ -47,6 +47,7 @@ class Recorder:
             on_trace()
         reached = self._reached(np.array(lengths))
         self._count_clipping(samples, reached, batch)
+        swing = np.abs(samples - self._rig.scope.levels // 2).mean()
         if reached is not None:
             samples[~reached] = 0
         before = {
@@ -56,6 +57,7 @@ class Recorder:
         after = {name: np.concatenate([each[name] for each in outputs]) for name in outputs[0]}
         cycles = np.array([[shot.result.cycles] for shot in firsts], "<u4")
         notes = _notes(firsts, lengths) | {"events": dict(sorted(self.events.items()))}
+        checked = sorted({*trace.stimulus.expected, *predictable})
         self.events = Counter()
         return Shard(
             traces=samples,
@@ -65,7 +67,7 @@ class Recorder:
             reached=reached,
             buffers=after | before | {CYCLES: cycles},
             after={name: rows for name, rows in after.items() if name in before},
-            notes=notes | {"checked": sorted({*trace.stimulus.expected, *predictable})},
+            notes=notes | {"checked": checked, "swing": round(float(swing), 2)},
         )
 
     def _trace(

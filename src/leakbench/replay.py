@@ -83,8 +83,10 @@ class Replay:
         """What is wrong with a board's capture holds however its traces are tested."""
         for each in self._stored.sets:
             if coverage := saved_run(each.traces).get("coverage"):
-                shards = manifest.load(each.traces.path)["shards"]
-                yield from Health(shards).flaws(coverage["partial"])
+                stored = manifest.load(each.traces.path)
+                yield from Health(stored["shards"]).flaws(coverage["partial"])
+                if reason := stored.get(manifest.NO_PASS):
+                    yield Flaw(reason, bars_a_pass=True)
                 yield Flaw(ESTIMATED_PLACES)
 
     def _described(self, blank: Report) -> Report:

@@ -1,5 +1,8 @@
 """What a board's run may call a pass, and what it does when the bench fails."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -74,9 +77,9 @@ def test_partial_coverage_is_no_pass_and_the_campaigns_window_is(project):
     assert (whole.verdict, whole.samples) == ("leak", whole.board["trigger_cycles"])
     assert whole.findings[0].location.line == line_of(GADGETS, "UNMASKS")
 
-    partial = run(campaign, out=project.folder, traces=200, cycles=[0, 100])
-    assert (partial.verdict, partial.board["covered_cycles"]) == ("inconclusive", [[0, 100]])
-    assert "only some of the cycles" in partial.reason
+    part = run(campaign, out=project.folder, traces=200, cycles=[0, 100])
+    assert (part.verdict, part.board["covered_cycles"]) == ("inconclusive", [[0, 100]])
+    assert "only some of the cycles" in part.reason
     assert leakbench.analyze(project.folder / "dataset").verdict == "inconclusive"
 
     for test, stretches in (({"window": "refresh"}, 1), ({"public": "unmask"}, 2)):
@@ -144,7 +147,8 @@ def test_clipped_traces_are_kept_and_counted_and_are_no_pass(project):
 def test_retries_that_follow_the_class_are_no_pass():
     def flaws(fixed, random):
         notes = {"events": {"hang fixed": fixed, "hang random": random}, "cycles": [9, 900, 9]}
-        return [f for f in Health([{"traces": 100, "notes": notes}]).flaws(False) if f.bars_a_pass]
+        health = Health([{"traces": 100, "notes": notes | {"swing": 50}}])
+        return [flaw for flaw in health.flaws(False) if flaw.bars_a_pass]
 
     assert flaws(20, 30) == []
     assert "retries depend on the class" in flaws(40, 2)[0].text
@@ -153,6 +157,27 @@ def test_retries_that_follow_the_class_are_no_pass():
 def test_a_probe_that_sees_nothing_is_no_pass(project):
     report = run(gadget(project, "refresh"), traces=200, software={"defects": "probe"})
     assert (report.verdict, report.controls) == ("inconclusive", {"masks_off": "pass"})
+
+
+@pytest.mark.parametrize("stopped_in", ["capture", "control", None])
+def test_traces_from_a_loose_probe_do_not_pass_once_it_is_mended(project, stopped_in, monkeypatch):
+    monkeypatch.setattr(capture, "SHARD_TRACES", 10)
+    campaign = gadget(project, "refresh")
+    again = partial(run, campaign, out=project.folder, traces=200, gain_db=25)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def monitor(status):
+        if stopped_in == "capture" and status.traces == 50:
+            interrupt()
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        if stopped_in == "control":
+            patch.setattr("leakbench.boards.run.controls", interrupt)
+        again(options={"monitor": monitor}, software={"defects": "probe"})
+    for report in (again(), leakbench.analyze(project.folder / "dataset")):
+        assert (report.verdict, "probe" in report.reason) == ("inconclusive", True)
 
 
 def test_the_controls_of_the_command(project):

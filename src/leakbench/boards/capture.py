@@ -14,7 +14,7 @@ from leakbench.analysis.sums import Moments, with_gaps
 from leakbench.boards.estimate import seconds_per_trace
 from leakbench.capture.batches import Batch, Schedule
 from leakbench.capture.boards import calibration
-from leakbench.capture.boards.calls import pilot_traces
+from leakbench.capture.boards.calls import PILOT_TRACES, pilot_traces
 from leakbench.capture.boards.coverage import Coverage
 from leakbench.capture.boards.recorder import CYCLES, Recorder
 from leakbench.capture.boards.rig import Rig
@@ -28,6 +28,7 @@ from leakbench.saving import campaign_provenance, check_destination
 
 # A stop loses the open shard, so one takes at most about this long on a board.
 SHARD_SECONDS, SHARD_BYTES, SHARD_TRACES = 30, 32 << 20, 1000
+SWING_SAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,17 @@ class Capture:
                     running.add(shard.traces, shard.reached, shard.group, shard.fixed_value)
                     live.show(running.highest())
             writer.finish()
+
+    def swing_now(self) -> float:
+        """Of a few traces that are not kept. Raises `StoppedError`."""
+        self._rig.persist(lambda: self._rig.set_gain(self.gain_db))
+        size = min(PILOT_TRACES, 1 + SWING_SAMPLES // len(self.coverage.positions))
+        batch = next(Schedule(self._bench.stimuli.seed, 0, self.traces).in_order(size))
+        return float(self.recorder.shard(batch).notes["swing"])
+
+    def bar_a_pass(self, reason: str) -> None:
+        with DatasetWriter(self._folder, self._provenance, self._map()) as writer:
+            writer.bar_a_pass(reason)
 
     def _batches(self, row_bytes: int) -> Iterator[Batch]:
         """Their size depends on the run alone, so that a resumed dataset is the same."""

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from leakbench.analysis.quality import Flaw
 from leakbench.analysis.threshold import CLASSIC
 from leakbench.datasets.capture_notes import CLASSES, CLIPPED
@@ -11,13 +13,17 @@ from leakbench.datasets.manifest import Entry
 
 # Clipping flattens the very peaks where a leak would show.
 MOST_CLIPPED = 0.05
+# A trace is faint if it swings less than half as far as the bench's should.
+MOST_FAINT = 0.05
+FAINT = "the signal was much weaker in stored traces than at other times, as with a loose probe"
 
 
 class Health:
     def __init__(self, shards: Sequence[Entry], unsealed: Counter[str] | None = None) -> None:
         """`unsealed` are the events since the last shard."""
         self._notes = [shard["notes"] for shard in shards]
-        self.traces = sum(shard["traces"] for shard in shards)
+        self._sizes = [shard["traces"] for shard in shards]
+        self.traces = sum(self._sizes)
         events = sum((Counter(note["events"]) for note in self._notes), unsealed or Counter())
         kinds = sorted({key.split()[0] for key in events} | {CLIPPED})
         self.retries = {k: {c: events[f"{k} {c}"] for c in CLASSES[::-1]} for k in kinds}
@@ -43,6 +49,12 @@ class Health:
     def checked_outputs(self) -> tuple[str, ...]:
         return tuple(self._notes[0]["checked"])
 
+    def is_faint(self, swing: float = 0) -> bool:
+        """Beside its own strong traces, or beside others that had this `swing`."""
+        swings = np.repeat(np.array([note["swing"] for note in self._notes], "f4"), self._sizes)
+        weak, strong = np.quantile(swings, [MOST_FAINT, 1 - MOST_FAINT])
+        return bool(2 * weak < max(strong, swing))
+
     def flaws(self, partial: bool) -> Iterator[Flaw]:
         if partial:
             yield Flaw("only some of the cycles to test were captured", bars_a_pass=True)
@@ -56,6 +68,8 @@ class Health:
         if clipped := sum(self.clipped.values()):
             text = f"{clipped:,} of {self.traces:,} traces are clipped; set a lower gain_db"
             yield Flaw(text, bars_a_pass=clipped > MOST_CLIPPED * self.traces)
+        if self.is_faint():
+            yield Flaw(FAINT, bars_a_pass=True)
         retries = {c: sum(counts[c] for counts in self.retries.values()) for c in CLASSES}
         for what, counts in (("retries", retries), ("clipped traces", self.clipped)):
             if self._is_lopsided(counts):

@@ -13,7 +13,7 @@ from leakbench.analysis.multivariate import Multivariate
 from leakbench.boards.attribution import attribute
 from leakbench.boards.capture import Capture, CaptureStatus, Monitor
 from leakbench.boards.control import controls
-from leakbench.boards.health import Health
+from leakbench.boards.health import FAINT, Health
 from leakbench.boards.session import Session
 from leakbench.capture.acquisition import Progress
 from leakbench.capture.boards.rehearsal import Rehearsal
@@ -166,11 +166,19 @@ class _Run:
         if self._random_vs_random:
             return replace(report, verdict="pass")
         if self._masks_off:
-            return replace(report, reason=SILENT)
+            return _barred(capture, report, SILENT)
         if self._test.expect == "leak":
-            return replace(report, reason=EXPECTED_A_LEAK)
-        self._rig.persist(lambda: self._rig.set_gain(capture.gain_db))
+            return _barred(capture, report, EXPECTED_A_LEAK)
+        # The control speaks only for traces that the bench took as it is now.
+        if Health(capture.shards).is_faint(capture.swing_now()):
+            return _barred(capture, report, FAINT)
         report = replace(report, controls=controls(self._rig, capture.coverage))
         if "leak" in report.controls.values():
             return replace(report, verdict="pass")
-        return replace(report, reason=f"{SILENT} leakbench doctor checks the probe.")
+        return _barred(capture, report, f"{SILENT} leakbench doctor checks the probe.")
+
+
+def _barred(capture: Capture, report: Report, reason: str) -> Report:
+    """The dataset keeps the reason, or its traces would pass once the bench is mended."""
+    capture.bar_a_pass(f"{reason} (from an earlier run; capture again into another --out)")
+    return replace(report, reason=reason)
