@@ -60,7 +60,12 @@ def test_a_pass_needs_glitches_that_reach_the_code(campaign):
     assert (weak.exit_status, "no glitch changed" in weak.reason) == (3, True)
     strong = sweep(campaign, glitch={"width": [45], "offset": [10], "step": 10})
     assert (strong.verdict, strong.faults["crash"]) == ("inconclusive", strong.faults["runs"])
-    assert sweep(campaign, cycles=(17, 21)).verdict == "pass"
+    assert sweep(campaign, cycles=(0, 1000), table={"exploitable": "y == 77"}).verdict == "pass"
+
+
+def test_a_sweep_of_some_cycles_is_no_pass(campaign):
+    report = sweep(campaign, cycles=(17, 21))
+    assert (report.verdict, "only some of the cycles" in report.reason) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize("way_out", ["error", "interrupt", "signal", "usb"])

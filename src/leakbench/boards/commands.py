@@ -64,7 +64,7 @@ glitch_options = together(
         "--cycles",
         callback=_numbers(":", "0:5000"),
         metavar="A:B",
-        help="On a board, glitch only these.",
+        help="On a board, glitch only these. Finding nothing is then no pass.",
     ),
 )
 

@@ -22,12 +22,14 @@ class Grid:
     def __init__(self, bench: Bench, table: Fault, settings: Settings, timeline: Timeline) -> None:
         self._bench, self._table, self._timeline = bench, table, timeline
         glitch = settings.glitch
-        cycles = self._cycles_in_scope()
+        cycles = in_scope = self._cycles_in_scope()
         if settings.cycles:
             cycles = cycles[(cycles >= settings.cycles[0]) & (cycles < settings.cycles[1])]
         if not len(cycles):
             message = f"none of them is among those to glitch; the call has {timeline.cycles:,}"
             raise bench.campaign.error("the board's cycles", message)
+        self.partial = len(cycles) < len(in_scope)
+        """Whether the settings leave out cycles that the campaign asks to glitch."""
         self._axes = glitch.width, glitch.offset, glitch.repeat, cycles[:: glitch.step].tolist()
         self._shape = tuple(len(axis) for axis in self._axes)
         self.size = math.prod(self._shape)

@@ -32,6 +32,7 @@ from leakbench.faulting.result import FaultFinding, FaultReport, counts_of, site
 from leakbench.output import make_folder, writing
 
 UNTESTED = "no glitch changed an output or was detected; try other widths and offsets"
+PARTIAL = "nothing exploitable, but only some of the cycles to glitch were tried"
 
 
 def sweep(
@@ -97,7 +98,7 @@ class _Sweep:
             except StoppedError as stop:
                 kept = f"; {len(log.shots):,} shots are logged, and the same command goes on"
                 return replace(report, reason=f"{stop}{kept * bool(out)}")
-        return self._judged(self._complete(report, grid, chosen, log), whole=only is None)
+        return self._judged(self._complete(report, grid, chosen, log), only is None, grid.partial)
 
     def _shoot(
         self, grid: Grid, chosen: Numbers, log: GlitchLog, progress: Progress | None
@@ -198,12 +199,14 @@ class _Sweep:
             place = self._locate(int(addresses[first]))
             yield FaultFinding("fault", place, None, count, str(numbers[first]), text)
 
-    def _judged(self, report: FaultReport, whole: bool) -> FaultReport:
+    def _judged(self, report: FaultReport, whole: bool, partial: bool) -> FaultReport:
         if report.findings:
             return replace(report, verdict="leak")
         # Glitches that do nothing, or only reset the chip, say nothing about the code.
         if whole and not report.faults["wrong_output"] + report.faults["detected"]:
             return replace(report, reason=UNTESTED)
+        if whole and partial:
+            return replace(report, reason=PARTIAL)
         if whole and self._table.safe_error:
             return replace(report, reason="safe errors are tested only on the emulator")
         ruleless = "no [fault] exploitable rule, so nothing can be exploitable"
