@@ -199,9 +199,11 @@ class Replay:
         within = distances < room[:, None]
         # A span has one pair, or a triple for each sample between its ends.
         per_span = distances > 0 if score.variate == 2 else np.maximum(distances - 1, 0)
-        self._flaws.append(
-            Flaw("samples of different windows had different masks, and were not combined")
+        text = (
+            "samples of different windows had different masks, and were not combined; "
+            "draw the masks from a seed, or test a stretch that fits one window"
         )
+        self._flaws.append(Flaw(text, bars_a_pass=True))
         score.t[~within] = 0  # in place, as the curves hold the same array
         return replace(score, comparisons=int(within.sum(0) @ per_span) * bool(score.comparisons))
 

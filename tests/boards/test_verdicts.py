@@ -121,7 +121,7 @@ def test_pairs_span_windows_only_where_the_masks_are_replayed(project):
         assert report.tests[-1].comparisons == pytest.approx(len(first), rel=0.001)
         assert report.board["replayed"] == (masks == "seed")
     assert pairs["seed"] > pairs["rng"] == 0
-    assert "were not combined" in " ".join(report.warnings)
+    assert (report.verdict, "were not combined" in report.reason) == ("inconclusive", True)
 
 
 def test_traces_that_do_not_line_up_are_no_pass(project):
