@@ -14,14 +14,18 @@ def cautions(bench: Bench, costs: Costs) -> Iterator[str]:
         yield f"{function(entry)} clobbers callee-saved registers: {registers}"
     for entry in sorted(bench.replaced().keys() - costs.sources_called):
         yield f"the replaced function {function(entry)} was never called; is it inlined?"
-    if window := [name.rpartition(":")[2] for name in bench.campaign.tables.test.window.functions]:
-        for name in sorted(bench.source_map.inlined(window)):
-            yield f"{name} is inlined in places, and those copies do not open the window"
+    yield from inlined_windows(bench)
     if costs.sums["stale_rng_reads"]:
         yield (
             "the RNG was read before its next word was ready, and gave the previous word again "
             f"(such reads per trace: {costs.mean('stale_rng_reads')})"
         )
+
+
+def inlined_windows(bench: Bench) -> Iterator[str]:
+    if window := [name.rpartition(":")[2] for name in bench.campaign.tables.test.window.functions]:
+        for name in sorted(bench.source_map.inlined(window)):
+            yield f"{name} is inlined in places, and those copies do not open the window"
 
 
 def missed_window(bench: Bench, traced: Collection[int]) -> str | None:

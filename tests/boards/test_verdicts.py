@@ -100,6 +100,16 @@ def test_the_first_instruction_of_a_window_is_tested(project):
     assert [finding.location.instruction[:3] for finding in report.findings] == ["eor"]
 
 
+def test_a_window_that_is_inlined_in_places_gets_a_warning(project):
+    source = """
+        int copy(volatile int *x) { return *x; }
+        int (*volatile apart)(volatile int *) = copy;
+        void f(int *y, int *x) { y[0] = apart(x); y[1] = copy(x + 1); }"""
+    firmware, data = project.sources({"a.c": source}), {"x": secret(fixed=0), "y": output()}
+    campaign = project.campaign("f", firmware=firmware, data=data, test={"window": "copy"})
+    assert "copy is inlined in places" in " ".join(run(campaign, traces=4).warnings)
+
+
 def test_an_output_that_is_declared_public_is_left_out(project):
     source = "void f(int *y, volatile int *x) { int a = x[0]; y[1] = 0; y[0] = a ^ x[2]; }"
     shares = secret(fixed=0, layout={"share_stride": 8})

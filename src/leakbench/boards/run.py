@@ -19,7 +19,7 @@ from leakbench.capture.acquisition import Progress
 from leakbench.capture.boards.rehearsal import Rehearsal
 from leakbench.capture.boards.rig import Rig, StoppedError
 from leakbench.capture.campaign import Campaign
-from leakbench.capture.cautions import missed_window
+from leakbench.capture.cautions import inlined_windows, missed_window
 from leakbench.errors import TargetError
 from leakbench.evaluation import EXPECTED_A_LEAK, SILENT, firmware_of, function_starts, settings_of
 from leakbench.replay import ESTIMATED_PLACES
@@ -151,6 +151,7 @@ class _Run:
 
     def _cautions(self) -> Iterator[str]:
         tables = self._bench.campaign.tables
+        yield from inlined_windows(self._bench)
         if tables.devices or tables.memory.model_fields_set:
             yield "[memory] and [devices] describe the emulator, and a board ignores them"
         if self._rig.rehearsal.reads_rng:
