@@ -38,7 +38,8 @@ def revelation(reveals: Mapping[str, Any] | None) -> str:
 
 
 def facts(report: FaultReport) -> Iterator[str]:
-    if report.verdict == "inconclusive":
+    # A sweep that ran to its end has counts, whatever its verdict.
+    if report.verdict == "inconclusive" and not (report.board and report.arrays):
         return
     settings, counts = report.settings, report.faults
     model = settings["model"] + f" on {settings['on']}" * (settings["model"] != "skip")
