@@ -85,7 +85,7 @@ def run(
     on_a_board = options["target"] != "emulator"
 
     def run_one(name: str, campaign: str | Path, folder: Path) -> int:
-        if plan:
+        if plan and (on_a_board or not simulate_board):  # else `run` refuses the options
             show_plan(name, leakbench.plan(campaign, **options))
             return 0
         watching = on_boards.live_status(name) if on_a_board else progress_bar(name)

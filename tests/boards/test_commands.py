@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import click
 import pytest
 
 import leakbench
@@ -158,6 +159,17 @@ def test_the_plan_needs_no_board_and_warns_of_weeks(capsys, project):
 def test_bad_options(options, message):
     with pytest.raises(leakbench.InputError, match=message):
         leakbench.run("twins/bus-fixed", **{"target": "cw-f303", "simulate_board": True} | options)
+
+
+def test_a_simulated_plan_needs_a_board(capsys):
+    status, text = command(capsys, "run", "twins/bus-fixed", "--plan", "--simulate-board")
+    assert (status, "need --target" in text) == (2, True)
+
+
+@pytest.mark.parametrize("cycles", ["5", "a:b", "1:2:3"])
+def test_cycles_are_two_numbers(capsys, cycles):
+    with pytest.raises(click.BadParameter, match="should be like 0:5000"):
+        command(capsys, "run", "twins/bus-fixed", "--target=cw-f303", f"--cycles={cycles}")
 
 
 def test_a_prebuilt_elf_is_for_the_emulator_only(project):

@@ -29,12 +29,17 @@ ORIGINS = {
 }
 
 
-def _numbers(separator: str, example: str) -> Callable[..., list[int] | None]:
+def _numbers(
+    separator: str, example: str, count: int | None = None
+) -> Callable[..., list[int] | None]:
     def parse(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
         try:
-            return None if text is None else [int(part) for part in text.split(separator)]
+            numbers = None if text is None else [int(part) for part in text.split(separator)]
         except ValueError:
-            raise click.BadParameter(f"should be like {example}") from None
+            numbers = []
+        if numbers is not None and (not numbers or count not in (None, len(numbers))):
+            raise click.BadParameter(f"should be like {example}")
+        return numbers
 
     return parse
 
@@ -51,7 +56,7 @@ capture_options = together(
     click.option("--samples-per-cycle", type=int, metavar="1|4", help="On a board [4]."),
     click.option(
         "--cycles",
-        callback=_numbers(":", "0:5000"),
+        callback=_numbers(":", "0:5000", count=2),
         metavar="A:B",
         help="On a board, capture only these. Finding nothing is then no pass.",
     ),
@@ -62,7 +67,7 @@ glitch_options = together(
     click.option("--glitch", metavar="KIND", help="On a board: clock, voltage or strong-voltage."),
     click.option(
         "--cycles",
-        callback=_numbers(":", "0:5000"),
+        callback=_numbers(":", "0:5000", count=2),
         metavar="A:B",
         help="On a board, glitch only these. Finding nothing is then no pass.",
     ),
