@@ -13,6 +13,14 @@
 #ifndef MASKED_COMPARISON
 #define MASKED_COMPARISON masked_compare_simple
 #endif
+#define SABER_LACKS_masked_compare_hybrid 1
+#define SABER_LACKS_masked_compare_streamlined 1
+#define SABER_LACKS_masked_compare_decompressed 1
+#define SABER_JOIN(a, b) a##b
+#define SABER_LACKS(method) SABER_JOIN(SABER_LACKS_, method)
+#if SABER_LACKS(MASKED_COMPARISON)
+#error "this MASKED_COMPARISON works mod 3329 only; Saber takes the simple, arithmetic or galois one"
+#endif
 
 enum { SABER_SEED_BYTES = 32 };
 

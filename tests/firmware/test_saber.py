@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pytest
 
+from leakbench import InputError
 from leakbench.configs.mlkem.reference import decode
 from leakbench.configs.saber import reference
 from tests.firmware.bundled import NEEDS_GCC, build
@@ -75,3 +76,9 @@ def test_the_matching_key_accepts_and_another_rejects(shares, compiler, comparis
 
     assert depends_on_z.tolist() == [False, True]
     assert_gives(decapsulation(3, shares, compiler, comparison), expected, 4, z=z, **inputs)
+
+
+@pytest.mark.parametrize("comparison", ["hybrid", "streamlined", "decompressed"])
+def test_a_comparison_that_needs_a_prime_modulus_is_refused(comparison):
+    with pytest.raises(InputError, match="works mod 3329 only"):
+        decapsulation(3, 2, comparison=comparison)
