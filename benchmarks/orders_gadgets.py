@@ -142,14 +142,21 @@ BLOCKS = [
 KYBER_768, SABER = whole_ciphertext(Q, Q), whole_ciphertext(1 << 13, 1 << 10)
 COMPARISONS = [
     Gadget("Kyber768, simple", "orders/compare-simple", KYBER_768, in_decapsulation=True),
-    Gadget("Kyber768, arithmetic", "orders/compare-arithmetic", KYBER_768),
-    Gadget("Kyber768, Galois field", "orders/compare-galois", KYBER_768),
-    Gadget("Kyber768, hybrid", "orders/compare-hybrid", KYBER_768),
-    Gadget("Kyber768, streamlined hybrid", "orders/compare-streamlined", KYBER_768),
-    Gadget("Kyber768, decompressed", "orders/compare-decompressed", KYBER_768),
+    Gadget("Kyber768, arithmetic", "orders/compare-arithmetic", KYBER_768, in_decapsulation=True),
+    Gadget("Kyber768, Galois field", "orders/compare-galois", KYBER_768, in_decapsulation=True),
+    Gadget("Kyber768, hybrid", "orders/compare-hybrid", KYBER_768, in_decapsulation=True),
+    Gadget(
+        "Kyber768, streamlined hybrid",
+        "orders/compare-streamlined",
+        KYBER_768,
+        in_decapsulation=True,
+    ),
+    Gadget(
+        "Kyber768, decompressed", "orders/compare-decompressed", KYBER_768, in_decapsulation=True
+    ),
     Gadget("Saber, simple", "saber/compare-simple", SABER, in_decapsulation=True),
-    Gadget("Saber, arithmetic", "saber/compare-arithmetic", SABER),
-    Gadget("Saber, Galois field", "saber/compare-galois", SABER),
+    Gadget("Saber, arithmetic", "saber/compare-arithmetic", SABER, in_decapsulation=True),
+    Gadget("Saber, Galois field", "saber/compare-galois", SABER, in_decapsulation=True),
 ]
 
 DECODER = {"poly": "i16[32]", "message": "u8[4]"}
