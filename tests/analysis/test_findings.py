@@ -74,5 +74,5 @@ def test_a_finding_has_its_own_terms_partner_and_the_steps_callers():
 
 
 def test_every_effect_has_advice():
-    without_a_term = {"combined", "sample", "missing", "distribution"}
+    without_a_term = {"combined", "sample", "missing", "distribution", "fault", "safe_error"}
     assert set(ADVICE) == {effect_of(key) for _, key in _engine.TERMS} | without_a_term
