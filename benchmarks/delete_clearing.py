@@ -1,7 +1,8 @@
 """Deletes each clearing instruction of the hardened firmware in turn, and looks for the leak.
 
 A clearing instruction is a line that starts with `wipe`, or whose comment starts with "clears:".
-A line in a macro is deleted wherever the macro is used. Exits with 1 if a deletion goes unnoticed.
+A line in a macro is deleted wherever the macro is used, and each `store_share` also becomes a plain
+store by itself. Exits with 1 if a deletion goes unnoticed.
 """
 
 import argparse
@@ -19,12 +20,14 @@ ROOT = Path(__file__).parent.parent
 COPIED = ["firmware", "configs", "tests/firmware/leftovers"]
 HARDENED = ["firmware/gadgets/masked", "firmware/gadgets/keccak", "firmware/mlkem"]
 LEFTOVERS = "tests/firmware/leftovers/leftovers.toml"
+OVERWRITES = "tests/firmware/leftovers/overwrites.toml"
 
 # The campaigns that run each file, cheapest first.
 CAMPAIGNS = {
     "hardening.inc": ["gadgets/secand", "mlkem/select", "mlkem/tomsg-heinz"],
     "boolean.S": ["gadgets/secand", "mlkem/select", "mlkem/compare", "mlkem/tomsg"],
     "one_side.S": ["gadgets/random-mod-q"],
+    "bitslice.S": ["mlkem/tomsg-heinz"],
     "a2b.S": ["mlkem/tomsg-scaled", "mlkem/tomsg-heinz"],
     "b2a.S": ["mlkem/frommsg", "mlkem/cbd"],
     "permutation.S": ["gadgets/keccak"],
@@ -51,6 +54,10 @@ def deletions(path: Path) -> Iterator[Deletion]:
         if line.startswith((".macro", ".endm")):
             in_definition = line.startswith(".macro wipe")
         label, instruction = re.findall(r"^(\d:|)\s*(.*?)\s*(?:/\*.*)?$", line)[0]
+        if instruction.startswith("store_share"):
+            share, *place = instruction.removeprefix("store_share ").split(", ")
+            plain = f"{label} str {share}, [{', #'.join(place)}]"
+            yield Deletion(path, number, instruction, plain)
         if in_definition or not (instruction.startswith("wipe") or "/* clears:" in line):
             continue
         if instruction.startswith("wipe_all"):
@@ -81,7 +88,9 @@ def symptom(deletion: Deletion, root: Path, traces: int) -> str | None:
     lines[deletion.line - 1] = deletion.replacement
     deletion.path.write_text("\n".join([*lines, ""]))
     files = [f"configs/{name}.toml" for name in CAMPAIGNS[deletion.path.name]]
-    runs = [(file, 2_000) for file in [*files, LEFTOVERS]] + [(file, traces) for file in files]
+    runs = [(file, 2_000) for file in [*files, LEFTOVERS, OVERWRITES]] + [
+        (file, traces) for file in files
+    ]
     try:
         for file, count in runs:
             if found := complaint(root / file, count):
@@ -105,7 +114,7 @@ def main() -> int:
         paths = [path for path in paths if path.name in (options.files or [path.name])]
         wanted = [deletion for path in paths for deletion in deletions(path)]
         used = {f"configs/{name}.toml" for each in wanted for name in CAMPAIGNS[each.path.name]}
-        for file in sorted({*used, LEFTOVERS}):
+        for file in sorted({*used, LEFTOVERS, OVERWRITES}):
             if found := complaint(root / file, 2_000):
                 sys.exit(f"with nothing deleted: {found}")
         unnoticed = 0

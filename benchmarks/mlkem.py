@@ -47,6 +47,7 @@ def experiments(suite: str) -> Iterator[Experiment]:
         for name in BOS:
             yield Experiment(f"mlkem/{name}", 1_000, "leak", "Bos, masks off", {"masks_off": True})
             yield Experiment(f"mlkem/{name}", 100_000, note="Bos")
+            yield Experiment(f"mlkem/{name}", 10_000, "leak", "Bos, order 2", {"orders": [2]})
             yield Experiment(f"mlkem/{name}", 2_000, "leak", "Bos, pairs", NEAR_PAIRS)
         yield Experiment("mlkem/compare-noise", 100_000, note="fixed-plus-noise")
         yield Experiment(CONTROL, 2_000, "leak", "fixed-plus-noise")

@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -18,6 +19,11 @@ from leakbench.errors import InputError
 
 FIRMWARE = Path(__file__).parent.parent.resolve() / "firmware"
 TIME_LIMIT_SECONDS = 600
+_SECOND_GENERATOR = re.compile(r"(duplicate symbol|multiple definition of)\W+leakbench_random_")
+_ONE_GENERATOR = (
+    "leakbench supplies this generator. Leave yours out of the sources, or rename it and set "
+    'defines = { leakbench_random_word = "its_name" }'
+)
 MAX_MESSAGE_LINES = 20
 
 TEMPLATES = jinja2.Environment(
@@ -107,7 +113,12 @@ class Toolchain:
         script.write_text(template.render(chip=chip, entry=entry))
         support = ["-nostdlib", "-lgcc"] if self.compiler == "gcc" else ["-O2", "-g"]
         options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
-        self._run([*objects, *options, "-o", output], "linking", output.parent)
+        try:
+            self._run([*objects, *options, "-o", output], "linking", output.parent)
+        except ToolError as error:
+            if _SECOND_GENERATOR.search(str(error)):
+                raise ToolError(f"{error}\n{_ONE_GENERATOR}") from None
+            raise
         return output
 
     def _run(self, arguments: Sequence[str | Path], activity: str, scratch: Path) -> str:

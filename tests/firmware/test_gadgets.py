@@ -1,12 +1,16 @@
 """The campaigns of the masking library, and SecAnd in plain C beside it."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import leakbench
 from leakbench.capture.toolchain import FIRMWARE
 from tests.firmware.bundled import assert_passes, both_compilers, build, evaluate
+from tests.project import NEEDS_GCC
 
 LEFTOVERS = Path(__file__).parent / "leftovers" / "leftovers.toml"
 
@@ -48,3 +52,30 @@ def test_nor_with_three_shares():
     report = evaluate(build(LEFTOVERS, changes={"firmware": {"defines": {"MASKED_SHARES": 3}}}))
 
     assert {finding.location.function for finding in report.findings} == {"control"}
+
+
+def test_an_output_may_hold_the_other_share():
+    report = evaluate(build(LEFTOVERS.with_name("overwrites.toml")))
+
+    assert (report.verdict, report.controls["masks_off"]) == ("pass", "leak")
+
+
+@NEEDS_GCC
+def test_a_copy_of_the_library_needs_only_its_generator(tmp_path):
+    folder = shutil.copytree(FIRMWARE / "gadgets" / "masked", tmp_path / "masked")
+    shutil.copy(FIRMWARE / "runtime" / "leakbench.h", folder)
+    link = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-O2", "-nostdlib", "-r", "-o", "all.o"]
+
+    subprocess.run([*link, *folder.glob("*.[cS]")], cwd=folder, check=True)
+
+    missing = subprocess.check_output(["arm-none-eabi-nm", "-uj", "all.o"], cwd=folder, text=True)
+    assert set(missing.split()) - {"memcpy", "memset"} == {"leakbench_random_word"}
+
+
+@both_compilers
+def test_a_second_generator_gets_advice(project, compiler):
+    source = "unsigned leakbench_random_word(void) { return 4; }\nvoid sound(void) {}\n"
+    campaign = project.campaign(firmware=project.sources({"own.c": source}, compiler=compiler))
+
+    with pytest.raises(leakbench.InputError, match="leakbench supplies this generator"):
+        leakbench.run(campaign)

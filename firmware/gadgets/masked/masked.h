@@ -1,6 +1,6 @@
 /*
  * Masking with MASKED_SHARES shares, hardened against every effect of the cortex-m4 model.
- * This folder is enough for two, the default. More need ../any_order too.
+ * This folder and runtime/leakbench.h are enough for two, the default. More need ../any_order.
  *
  * Call share 0 of all values together "side 0", share 1 "side 1", and so on. Each function keeps
  * these rules, and needs its caller to keep them:
@@ -11,6 +11,7 @@
  *    pointers and never reads, copies or assigns a share, so no compiler can bring two together.
  * 3. Shares on the stack are cleared with masked_wipe before they go out of scope.
  * 4. Two sides never share an aligned 32-bit word.
+ * 5. Interrupts are off during a call: taking one stores the registers one after another.
  *
  * An output may hold anything beforehand, and may be one of the inputs unless stated otherwise.
  * Arrays of int16_t are word-aligned. Masks come from leakbench_random_word.
@@ -165,7 +166,7 @@ void masked_add_side_mod_q(int16_t *out, const int16_t *a, const int16_t *b, siz
 /* ---- Arithmetic shares, and conversions ---- */
 
 /*
- * Gives fresh masks to count values mod q, in place. Bounds are as above.
+ * Gives fresh masks to count values, in place. Shares are in 0..q-1; count is even and positive.
  * Draws 4096 / q words for each value on average; how many depends on no mask that is kept.
  */
 void masked_refresh_mod_q(int16_t *share0, int16_t *share1, size_t count);
