@@ -57,6 +57,18 @@ class Runs(NamedTuple):
     """How many of its faults each run reached."""
 
 
+def stimulus_of(bench: Bench, repeats: Numbers, keys: Numbers | None = None) -> Stimulus:
+    """Each of `repeats` has its own masks. The secrets are the fixed ones, or drawn `keys`."""
+    # The last, since the first is by default zero, which hides many faults.
+    fixed_value = bench.stimuli.fixed_values - 1
+    secrets = np.zeros_like(repeats) if keys is None else keys + 1
+    batch, drawn = (
+        Batch(fixed_value, positions.astype(np.uint64), secrets == 0)
+        for positions in (secrets << 16 | repeats, secrets)
+    )
+    return bench.stimuli.prepare(batch, False, False, secrets_of=drawn)
+
+
 class Injector(Emulator):
     """Raises `TargetError` if the call fails without a fault."""
 
@@ -81,7 +93,7 @@ class Injector(Emulator):
 
     def explore(self) -> FaultSpace:
         """Runs the call without faults. Everything else comes after this."""
-        stimulus = self._stimulus(np.zeros(1, np.int64), None)
+        stimulus = stimulus_of(self.bench, np.zeros(1, np.int64))
         self._observed = self._judge.observed(stimulus.expected)
         self._job = self.job(stimulus, [])
         # Only a plain run says well why a call fails.
@@ -133,8 +145,8 @@ class Injector(Emulator):
         return len(faults)
 
     def traces(self, repeats: Numbers, keys: Numbers | None = None) -> Traces:
-        """Each of `repeats` has its own masks. The secrets are the fixed ones, or drawn `keys`."""
-        stimulus = self._stimulus(repeats, keys)
+        """The arguments are those of `stimulus_of`."""
+        stimulus = stimulus_of(self.bench, repeats, keys)
         traces = Traces(stimulus, self.job(stimulus, []))
         everyone = np.arange(len(traces))
         ends, causes, outputs = self._inject(traces, everyone, NO_FAULTS)
@@ -203,16 +215,6 @@ class Injector(Emulator):
     def _use(self, specification: Specification) -> None:
         self.specification = specification
         self._program = _engine.Program(specification, vector_path())
-
-    def _stimulus(self, repeats: Numbers, keys: Numbers | None) -> Stimulus:
-        # The last, since the first is by default zero, which hides many faults.
-        fixed_value = self.bench.stimuli.fixed_values - 1
-        secrets = np.zeros_like(repeats) if keys is None else keys + 1
-        batch, drawn = (
-            Batch(fixed_value, positions.astype(np.uint64), secrets == 0)
-            for positions in (secrets << 16 | repeats, secrets)
-        )
-        return self.bench.stimuli.prepare(batch, False, False, secrets_of=drawn)
 
     def _inject(
         self, traces: Traces, which: Numbers, injections: NDArray[np.uint32]

@@ -6,7 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -33,15 +33,24 @@ def _numbers(
     separator: str, example: str, count: int | None = None
 ) -> Callable[..., list[int] | None]:
     def parse(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
-        try:
-            numbers = None if text is None else [int(part) for part in text.split(separator)]
-        except ValueError:
-            numbers = []
-        if numbers is not None and (not numbers or count not in (None, len(numbers))):
-            raise click.BadParameter(f"should be like {example}")
-        return numbers
+        if text is None:
+            return None
+        with suppress(ValueError):
+            numbers = [int(part) for part in text.split(separator)]
+            if count in (None, len(numbers)):
+                return numbers
+        raise click.BadParameter(f"should be like {example}")
 
     return parse
+
+
+def _cycles_option(verb: str) -> Callable[..., Any]:
+    return click.option(
+        "--cycles",
+        callback=_numbers(":", "0:5000", count=2),
+        metavar="A:B",
+        help=f"On a board, {verb} only these. Finding nothing is then no pass.",
+    )
 
 
 target_option = click.option(
@@ -54,23 +63,13 @@ _settings_options = together(
 board_options = together(target_option, _settings_options)
 capture_options = together(
     click.option("--samples-per-cycle", type=int, metavar="1|4", help="On a board [4]."),
-    click.option(
-        "--cycles",
-        callback=_numbers(":", "0:5000", count=2),
-        metavar="A:B",
-        help="On a board, capture only these. Finding nothing is then no pass.",
-    ),
+    _cycles_option("capture"),
 )
 
 
 glitch_options = together(
     click.option("--glitch", metavar="KIND", help="On a board: clock, voltage or strong-voltage."),
-    click.option(
-        "--cycles",
-        callback=_numbers(":", "0:5000", count=2),
-        metavar="A:B",
-        help="On a board, glitch only these. Finding nothing is then no pass.",
-    ),
+    _cycles_option("glitch"),
 )
 
 

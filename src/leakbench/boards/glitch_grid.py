@@ -43,8 +43,7 @@ class Grid:
         if (shots := count * self._table.repeats) > MAX_SHOTS:
             message = f"{shots:,} shots are more than the limit of {MAX_SHOTS:,}; set samples"
             raise self._bench.campaign.error("fault", message)
-        seed = self._bench.stimuli.seed
-        return np.arange(count) if count == self.size else sample(seed, count, self.size)
+        return sample(self._bench.stimuli.seed, count, self.size)
 
     def glitch(self, number: int) -> Glitch:
         width, offset, repeat, cycle = map(int, np.unravel_index(number, self._shape))

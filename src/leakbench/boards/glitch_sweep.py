@@ -14,7 +14,6 @@ from leakbench.boards.glitch_log import GlitchLog, open_log
 from leakbench.boards.session import Session
 from leakbench.capture import sharing
 from leakbench.capture.acquisition import Progress
-from leakbench.capture.batches import Batch
 from leakbench.capture.boards.calls import Trace, traces_from
 from leakbench.capture.boards.glitcher import Aftermath, Glitch, Glitcher
 from leakbench.capture.boards.rehearsal import Rehearsal
@@ -22,6 +21,7 @@ from leakbench.capture.boards.rig import Rig, StoppedError
 from leakbench.capture.campaign import Campaign
 from leakbench.capture.data_table import Values
 from leakbench.capture.fault_table import Fault
+from leakbench.capture.faults.injector import stimulus_of
 from leakbench.capture.faults.outcomes import Judge, Outcome, stops_of
 from leakbench.capture.faults.space import Numbers
 from leakbench.capture.machine import Bytes
@@ -58,15 +58,9 @@ class _Sweep:
         self._bench, self._judge = self._image.bench, Judge(campaign, self._table)
         self._stops = stops_of(self._bench.firmware, self._table)
         self._locate = cache(self._bench.source_map.locate)
-        self._traces = list(self._fixed_traces())
-        self._observed = self._judge.observed(self._traces[0].stimulus.expected)
-
-    def _fixed_traces(self) -> Iterator[Trace]:
-        """Those of the emulator's experiment: the last fixed value, under fresh masks."""
-        stimuli, repeats = self._bench.stimuli, np.arange(self._table.repeats, dtype=np.uint64)
-        fixed = np.ones(len(repeats), np.bool_)
-        batch, secrets = (Batch(stimuli.fixed_values - 1, p, fixed) for p in (repeats, 0 * repeats))
-        return traces_from(self._bench, stimuli.prepare(batch, False, False, secrets_of=secrets))
+        stimulus = stimulus_of(self._bench, np.arange(self._table.repeats))
+        self._traces = list(traces_from(self._bench, stimulus))
+        self._observed = self._judge.observed(stimulus.expected)
 
     def report(self, only: str | None, out: Path | None, progress: Progress | None) -> FaultReport:
         rig, tables = self._rig, self._bench.campaign.tables
