@@ -34,9 +34,15 @@ def test_known_frames():
     assert simpleserial.receive(Recorded(OK), 0) == (0, b"")
 
 
-@given(st.binary(max_size=simpleserial.MAX_DATA))
-def test_commands_are_framed_as_the_library_frames_them(data):
-    theirs, ours = library().targets.SimpleSerial2(), Recorded()
+@pytest.fixture(scope="module")
+def chipwhisperer():
+    """Its import is slow, and must not count against the first example's deadline."""
+    return library()
+
+
+@given(data=st.binary(max_size=simpleserial.MAX_DATA))
+def test_commands_are_framed_as_the_library_frames_them(chipwhisperer, data):
+    theirs, ours = chipwhisperer.targets.SimpleSerial2(), Recorded()
     theirs.ser = Recorded()
     theirs.send_cmd("p", 0, data)
     simpleserial.send(ours, b"p", data)
