@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from leakbench.results.calibration import LEAD, TAPS
+from leakbench.common.response import LEAD, TAPS
 
 Floats = NDArray[np.floating[Any]]
 Positions = NDArray[np.intp]

@@ -17,7 +17,7 @@ from leakbench.analysis.calibration.activity import (
     power,
 )
 from leakbench.analysis.calibration.regression import Regression
-from leakbench.results.calibration import LEAD
+from leakbench.common.response import LEAD
 
 FOLDS, SHUFFLES, STRETCHES = 6, 32, 8
 ALIGNING_INPUTS = 256

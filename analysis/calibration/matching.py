@@ -12,7 +12,7 @@ from leakbench.analysis.calibration.activity import (
     centred,
     correlation,
 )
-from leakbench.results.calibration import LEAD, TAPS
+from leakbench.common.response import LEAD, TAPS
 
 NEAR, DEVIATIONS = 16, 6
 UNPLACED = -1

@@ -10,7 +10,7 @@ instruction has a part in, so that costs little.
 import numpy as np
 
 from leakbench.analysis.calibration.activity import Activity, Floats, Positions
-from leakbench.results.calibration import LEAD, TAPS
+from leakbench.common.response import LEAD, TAPS
 
 REACH, ROUNDS = 2, 2
 INSTRUCTIONS = 32

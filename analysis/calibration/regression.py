@@ -3,7 +3,7 @@
 import numpy as np
 
 from leakbench.analysis.calibration.activity import Floats, lagged, power
-from leakbench.results.calibration import TAPS
+from leakbench.common.response import TAPS
 
 # Relative to each column's own variance. The first steadies a fit to few inputs; the second only
 # keeps the matrix regular, so that effects that always come together get huge errors.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leakbench.analysis.calibration.activity import Floats, Positions
 from leakbench.analysis.statistics.pipeline import Assessment
 from leakbench.analysis.statistics.threshold import MIN_TRACES, Threshold, ding
-from leakbench.results.calibration import LEAD, TAPS
+from leakbench.common.response import LEAD, TAPS
 from leakbench.results.findings import Finding
 
 SIGNIFICANT = 4.5

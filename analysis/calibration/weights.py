@@ -3,7 +3,8 @@
 import numpy as np
 
 from leakbench.analysis.calibration.activity import Floats
-from leakbench.results.calibration import LEAD, FittedWeight
+from leakbench.common.response import LEAD
+from leakbench.results.calibration import FittedWeight
 
 SIGNIFICANT = 4.5
 """In standard errors; as for a t-test, since each effect has several taps."""

@@ -91,7 +91,7 @@ class TermTests:
 
     def scores(self, threshold: Threshold) -> Iterator[Score]:
         smaller = self._smaller
-        partial = np.unique(np.geomspace(2, max(smaller - 1, 2), 200).astype(int))
+        partial = np.array(sorted({int(n) for n in np.geomspace(2, max(smaller - 1, 2), 200)}))
         # Where every trace takes the same path, no point needs a quantile of its own.
         partial = partial[(partial < smaller) & (self._smallest < smaller)]
         factors = threshold.scale(partial).tolist()

@@ -13,8 +13,8 @@ from leakbench.capture.boards.rehearsal import Rehearsal
 from leakbench.capture.boards.settings import Settings
 from leakbench.capture.boards.timeline import Mask, Timeline
 from leakbench.capture.emulator.acquisition import Acquisition
+from leakbench.common.response import LEAD, TAPS
 from leakbench.common.workers import Workers
-from leakbench.results.calibration import LEAD, TAPS
 
 LEAST_WINDOW_SAMPLES = 256
 DISCLOSING_TRACES = 1024

@@ -13,7 +13,7 @@ from leakbench.capture.campaign.file import Campaign
 from leakbench.capture.campaign.tables import Memory
 from leakbench.capture.faults.outcomes import stops_of
 from leakbench.capture.image.build import load_firmware
-from leakbench.capture.image.elf import Elf
+from leakbench.capture.image.elf import Elf, parsed
 from leakbench.capture.image.firmware import Firmware
 from leakbench.capture.image.generators import Generator
 from leakbench.capture.image.harness import stand_ins
@@ -122,8 +122,8 @@ def _branch(offset: int) -> bytes:
 
 
 def _patched(elf: Elf, patches: dict[int, bytes]) -> Elf:
-    content, parsed = bytearray(elf.content), elf.parse()
+    content, file = bytearray(elf.content), parsed(elf.content)
     for address, data in patches.items():
-        offset = next(parsed.address_offsets(address, len(data)))
+        offset = next(file.address_offsets(address, len(data)))
         content[offset : offset + len(data)] = data
     return Elf(bytes(content), "the board's firmware") if patches else elf

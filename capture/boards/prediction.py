@@ -12,7 +12,7 @@ from leakbench.capture.boards.rehearsal import CYCLES, DirectPort, Rehearsal
 from leakbench.capture.boards.server import Server
 from leakbench.capture.boards.settings import Settings
 from leakbench.capture.campaign.models import Model
-from leakbench.results.calibration import LEAD
+from leakbench.common.response import LEAD
 
 WEIGHT_STEPS = 100
 

@@ -1,6 +1,9 @@
 """Finds campaigns: a file, a folder of them, or bundled ones by name."""
 
+import glob
 import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from leakbench.capture.campaign.tables import Tables
@@ -26,8 +29,8 @@ def find(wanted: StrPath) -> dict[str, Path]:
             return _in_folder(path)
     except OSError as error:
         raise InputError(f"{wanted}: {error.strerror}") from None
-    bundled = bundled_files()
-    found = {key: file for key, file in bundled.items() if path in (Path(key), Path(key).parent)}
+    bundled, plain = bundled_files(), path.as_posix()
+    found = {key: file for key, file in bundled.items() if plain in (key, key.partition("/")[0])}
     if found:
         return found
     hint = suggest(name, [*bundled, *map(str, path.parent.glob("*.toml"))])
@@ -41,13 +44,14 @@ def find_one(campaign: StrPath) -> tuple[str, Path]:
     return found.popitem()
 
 
-def bundled_files() -> dict[str, Path]:
-    files = (
-        path
-        for path in sorted(CONFIGS.glob("*/*.toml"))
-        if path.parent.name not in ("bases", "boards", "chips", "models")
-    )
-    return {f"{path.parent.name}/{path.stem}": path for path in files}
+@cache
+def bundled_files() -> Mapping[str, Path]:
+    files = sorted(name.split(os.sep) for name in glob.glob("*/*.toml", root_dir=CONFIGS))  # noqa: PTH206, PTH207
+    return {
+        f"{family}/{file.removesuffix('.toml')}": CONFIGS.joinpath(family, file)
+        for family, file in files
+        if family not in ("bases", "boards", "chips", "models")
+    }
 
 
 def _in_folder(folder: Path) -> dict[str, Path]:

@@ -11,8 +11,8 @@ from leakbench import _engine
 from leakbench.capture.campaign.file import Campaign
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
+from leakbench.common.response import LEAD, TAPS
 from leakbench.common.toml_file import CONFIGS, OneOrMore, Table, Whole
-from leakbench.results.calibration import LEAD, TAPS
 
 NOISE_LEVELS = 4096
 MEASURED_CHIP = "stm32f303"

@@ -10,10 +10,9 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, wraps
+from importlib.util import find_spec
 from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
-
-import elftools
+from typing import Any, ParamSpec, TypeVar, cast
 
 from leakbench.common.store import Store, key_of, user_store
 
@@ -65,8 +64,8 @@ def remembered(read: Callable[Inputs, Found]) -> Callable[Inputs, Found]:
 
 @cache
 def _readers() -> str:
-    modules = sorted(Path(__file__).parent.glob("*.py"))
-    return key_of(elftools.__version__, *(path.read_bytes() for path in modules))
+    library = cast(Any, find_spec("elftools")).origin  # this file has its version
+    return key_of(*map(_read, [library, *sorted(Path(__file__).parent.glob("*.py"))]))
 
 
 @lru_cache(maxsize=1024)

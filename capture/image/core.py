@@ -1,12 +1,10 @@
 """Which core a file was compiled for."""
 
 import contextlib
-import io
 import re
 
-from elftools.elf.elffile import ELFFile
-
 from leakbench.capture.image.cache import remembered
+from leakbench.capture.image.elf import parsed
 
 _ARMV7, _ARMV7E_M = 10, 13
 # The values of Tag_CPU_arch, from the addenda to the Arm ABI.
@@ -24,7 +22,7 @@ def other_core(code: bytes) -> str | None:
     """`code` is an ELF or object file. `None` for a Cortex-M4, and where the file does not say."""
     tags: dict[str, int] = {}
     with contextlib.suppress(Exception):  # the parser raises many kinds of error
-        for section in ELFFile(io.BytesIO(code)).iter_sections("SHT_ARM_ATTRIBUTES"):
+        for section in parsed(code).iter_sections("SHT_ARM_ATTRIBUTES"):
             for vendor in section.iter_subsections("aeabi"):  # type: ignore[attr-defined]
                 for scope in vendor.iter_subsubsections():
                     tags |= {each.tag: each.value for each in scope.iter_attributes()}

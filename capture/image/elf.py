@@ -1,5 +1,7 @@
 """Reads an Arm ELF executable: what to load, and its symbols."""
 
+from __future__ import annotations
+
 import hashlib
 import io
 import re
@@ -11,20 +13,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from elftools.elf.constants import P_FLAGS, SH_FLAGS
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
 from leakbench.capture.image.cache import remembered
 from leakbench.capture.image.names import file_and_name, in_full, plain, spellings, unspaced
 from leakbench.common.errors import InputError, suggest
 
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
+
 MAX_ELF_BYTES = 256 << 20
 EXPORT_PREFIX = "leakbench_export_"
 """Of the global aliases through which the harness reaches static symbols."""
+_SHF_ALLOC, _SHF_EXECINSTR, _PF_W = 2, 4, 2
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,12 @@ class Symbol:
     """The source of a local symbol."""
 
 
+def parsed(code: bytes) -> ELFFile:
+    from elftools.elf.elffile import ELFFile  # a run whose readings are remembered needs none
+
+    return ELFFile(io.BytesIO(code))
+
+
 def symbols_in(code: bytes) -> list[Symbol]:
     """The named symbols that an ELF or object file defines."""
     return list(starmap(Symbol, _symbol_rows(code)))
@@ -58,20 +67,20 @@ def symbols_in(code: bytes) -> list[Symbol]:
 
 @remembered
 def _symbol_rows(code: bytes) -> list[list[Any]]:
-    return [list(vars(symbol).values()) for symbol in _symbols(ELFFile(io.BytesIO(code)))]
+    return [list(vars(symbol).values()) for symbol in _symbols(parsed(code))]
 
 
 def _symbols(elf: ELFFile) -> Iterator[Symbol]:
     flags = [section["sh_flags"] for section in elf.iter_sections()]
+    table: Any
     for table in elf.iter_sections("SHT_SYMTAB"):
-        assert isinstance(table, SymbolTableSection)
         file = ""
         for symbol in table.iter_symbols():
             kind, section = symbol["st_info"]["type"], symbol["st_shndx"]
             if kind == "STT_FILE":
                 file = Path(symbol.name).name
             elif symbol.name[:1] not in "$" and section != "SHN_UNDEF" and kind != "STT_SECTION":
-                executable = isinstance(section, int) and flags[section] & SH_FLAGS.SHF_EXECINSTR
+                executable = isinstance(section, int) and flags[section] & _SHF_EXECINSTR
                 is_global = symbol["st_info"]["bind"] != "STB_LOCAL"
                 yield Symbol(
                     name=symbol.name,
@@ -85,24 +94,52 @@ def _symbols(elf: ELFFile) -> Iterator[Symbol]:
                 )
 
 
+@remembered
+def _contents(code: bytes) -> tuple[Any, Any, bool]:
+    """The segments, the sections that are loaded, and whether there is debug information."""
+    elf = parsed(code)
+    if elf["e_machine"] != "EM_ARM" or elf.elfclass != 32 or not elf.little_endian:
+        raise InputError(f"built for {elf.get_machine_arch()}, not for 32-bit little-endian Arm")
+    if elf["e_type"] != "ET_EXEC":
+        raise InputError("not a linked executable; link it, or list it in sources")
+    loaded = (section for section in elf.iter_sections() if section["sh_flags"] & _SHF_ALLOC)
+    sections = [(section.name, section["sh_addr"], section["sh_size"]) for section in loaded]
+    segments = list(_segments(elf, [start for _, start, _ in sections]))
+    return segments, sections, elf.get_section_by_name(".debug_info") is not None
+
+
+def _segments(elf: ELFFile, starts: list[int]) -> Iterator[tuple[int, int, int, int, bool]]:
+    """Memory as start-up code leaves it: initial data is in RAM as well as in flash. Each is a
+    `Segment`, with the start and end of its content in the file."""
+    for segment in elf.iter_segments("PT_LOAD"):
+        address, size, stored = segment["p_vaddr"], segment["p_memsz"], segment["p_filesz"]
+        if len(segment.data()) != stored or stored > size:
+            raise ValueError("a segment is incomplete")
+        # Linkers put the file's own headers in front of the first section.
+        inside = [start - address for start in starts if 0 <= start - address < size]
+        skip = min(inside, default=size) if segment["p_offset"] == 0 else 0
+        span = segment["p_offset"] + skip, segment["p_offset"] + stored
+        if size > skip:
+            yield address + skip, size - skip, *span, bool(segment["p_flags"] & _PF_W)
+        if stored > skip and segment["p_paddr"] != address:
+            yield segment["p_paddr"] + skip, stored - skip, *span, False
+
+
 class Elf:
     def __init__(self, content: bytes, origin: object) -> None:
         self.content = content
         if not content.startswith(b"\x7fELF"):
             raise InputError(f"{origin}: not an ELF file")
         try:
-            elf = self.parse()
-            self._check_header(elf, origin)
-            self.segments = list(self._segments(elf))
-            self.symbols = sorted(symbols_in(content), key=lambda symbol: symbol.address)
-            self.sections = [
-                (section.name, section["sh_addr"], section["sh_size"])
-                for section in elf.iter_sections()
-                if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+            spans, sections, self.has_debug_information = _contents(content)
+            self.segments = [
+                Segment(address, size, content[start:end], writable)
+                for address, size, start, end, writable in spans
             ]
-            self.has_debug_information = elf.get_section_by_name(".debug_info") is not None
-        except InputError:
-            raise
+            self.sections: list[tuple[str, int, int]] = list(map(tuple, sections))
+            self.symbols = sorted(symbols_in(content), key=lambda symbol: symbol.address)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
         except Exception as error:  # the parser raises many kinds of error on a damaged file
             raise InputError(f"{origin}: the ELF file is damaged or cut short ({error})") from None
         if not self.symbols:
@@ -114,7 +151,7 @@ class Elf:
         self._code = [symbol for symbol in self.symbols if symbol.in_code]
 
     @classmethod
-    def read(cls, path: Path) -> "Elf":
+    def read(cls, path: Path) -> Elf:
         if not path.is_file():
             raise InputError(f"{path}: no such file")
         if path.stat().st_size > MAX_ELF_BYTES:
@@ -123,34 +160,6 @@ class Elf:
             return cls(path.read_bytes(), path)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-
-    def parse(self) -> ELFFile:
-        return ELFFile(io.BytesIO(self.content))
-
-    @staticmethod
-    def _check_header(elf: ELFFile, origin: object) -> None:
-        if elf["e_machine"] != "EM_ARM" or elf.elfclass != 32 or not elf.little_endian:
-            found = elf.get_machine_arch()
-            raise InputError(f"{origin}: built for {found}, not for 32-bit little-endian Arm")
-        if elf["e_type"] != "ET_EXEC":
-            raise InputError(f"{origin}: not a linked executable; link it, or list it in sources")
-
-    @staticmethod
-    def _segments(elf: ELFFile) -> Iterator[Segment]:
-        """Memory as start-up code leaves it: initial data is in RAM as well as in flash."""
-        starts = [s["sh_addr"] for s in elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC]
-        for segment in elf.iter_segments("PT_LOAD"):
-            address, size, content = segment["p_vaddr"], segment["p_memsz"], segment.data()
-            if len(content) != segment["p_filesz"] or len(content) > size:
-                raise ValueError("a segment is incomplete")
-            # Linkers put the file's own headers in front of the first section.
-            inside = [start - address for start in starts if 0 <= start - address < size]
-            skip = min(inside, default=size) if segment["p_offset"] == 0 else 0
-            if size > skip:
-                writable = bool(segment["p_flags"] & P_FLAGS.PF_W)
-                yield Segment(address + skip, size - skip, content[skip:], writable)
-            if content[skip:] and segment["p_paddr"] != address:
-                yield Segment(segment["p_paddr"] + skip, len(content) - skip, content[skip:], False)
 
     def digest(self) -> str:
         """SHA-256 of what is loaded, so that paths in debug information do not change it."""

@@ -1,14 +1,12 @@
 """Keeps a compiler from inlining a function that the campaign replaces, or relying on its body."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from leakbench.capture.image.cache import remembered
+from leakbench.capture.image.elf import parsed
 
 _TOKEN = re.compile(r"""^\s*#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|[{}();=]""", re.MULTILINE)
 _INLINING = re.compile(r"\b(static|extern|(__)?((always|gnu)_)?inline(__)?)\b")
@@ -51,7 +49,7 @@ def _declarations(text: str, function: str) -> Iterator[tuple[int, int, bool]]:
 @remembered
 def references(code: bytes) -> dict[str, int]:
     """How often an object file's code calls each function, or takes its address."""
-    elf, counts = ELFFile(io.BytesIO(code)), Counter[str]()
+    elf, counts = parsed(code), Counter[str]()
     section: Any
     for section in elf.iter_sections("SHT_REL"):
         if section.name.startswith(".rel.text"):

@@ -6,10 +6,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from leakbench.capture.campaign.file import Campaign
 from leakbench.capture.image import opaque
+from leakbench.capture.image.elf import parsed
 from leakbench.capture.image.names import file_and_name, is_spelled
 from leakbench.capture.image.signature import PROBE, Prototype, prototype_in
 from leakbench.capture.image.toolchain import CPP, ToolError
@@ -73,6 +72,5 @@ def _called_as(unit: Unit, name: str) -> str | None:
     """The symbol by which a C++ unit calls the function."""
     if unit.source.suffix not in CPP:
         return None
-    with unit.object.open("rb") as file:
-        table: Any = ELFFile(file).get_section_by_name(".symtab")
-        return next((s.name for s in table.iter_symbols() if is_spelled(s.name, name)), None)
+    table: Any = parsed(unit.object.read_bytes()).get_section_by_name(".symtab")
+    return next((s.name for s in table.iter_symbols() if is_spelled(s.name, name)), None)

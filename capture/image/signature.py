@@ -1,6 +1,5 @@
 """A function's parameters, from the debug information of the code that defines or declares it."""
 
-import io
 import math
 import os
 import re
@@ -9,9 +8,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from leakbench.capture.image.cache import remembered
+from leakbench.capture.image.elf import parsed
 from leakbench.capture.image.names import in_full, is_spelled
 from leakbench.common.errors import InputError
 
@@ -138,7 +136,7 @@ def _function(
     code: bytes, function: str, source: str
 ) -> tuple[Any, list[tuple[str, Any, int | None]]] | None:
     """Its entry, and the name, entry and length of each parameter."""
-    dwarf = ELFFile(io.BytesIO(code)).get_dwarf_info(follow_links=False)
+    dwarf = parsed(code).get_dwarf_info(follow_links=False)
     # An assembler describes its functions too, and knows nothing of their parameters.
     units = (unit.get_top_DIE() for unit in dwarf.iter_CUs())
     entries = [e for top in units if _number(top, "language") != _ASSEMBLY for e in _members(top)]

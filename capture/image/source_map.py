@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leakbench.capture.image.cache import remembered
-from leakbench.capture.image.elf import Elf
+from leakbench.capture.image.elf import Elf, parsed
 from leakbench.capture.image.signature import name_of
 from leakbench.common.location import Location
 
@@ -98,7 +98,7 @@ class SourceMap:
 
     @cached_property
     def _dwarf(self) -> Any:
-        return self._elf.parse().get_dwarf_info(follow_links=False)
+        return parsed(self._elf.content).get_dwarf_info(follow_links=False)
 
     @cached_property
     def _rows(self) -> list[tuple[int, Path | None, int]]:

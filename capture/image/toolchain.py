@@ -1,17 +1,13 @@
 """Compiles and links for the Cortex-M4, with the bundled clang or with arm-none-eabi-gcc."""
 
-import importlib.metadata
 import importlib.util
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-
-import psutil
+from threading import Event
 
 from leakbench.capture.campaign.chips import Chip
 from leakbench.capture.campaign.paths import FIRMWARE as FIRMWARE
@@ -19,9 +15,9 @@ from leakbench.capture.image.cache import BuildCache
 from leakbench.capture.image.headers import LIBRARY
 from leakbench.common.errors import InputError
 from leakbench.common.templates import templates_in
+from leakbench.common.versions import installed_version
 
 PLATFORM = FIRMWARE / "platform"
-TIME_LIMIT_SECONDS = 600
 _SECOND_GENERATOR = re.compile(r"(duplicate symbol|multiple definition of)\W+leakbench_random_")
 _ONE_GENERATOR = (
     "leakbench supplies this generator. Leave yours out of the sources, or rename it and set "
@@ -75,8 +71,7 @@ class Toolchain:
         """The tools run in `folder`. `flags` go to every step, so that all agree on the ABI.
         With `own_libc`, a gcc that has a C library uses its headers, and links what ours lacks."""
         self.compiler, self._folder = compiler, folder
-        self._running: set[psutil.Popen] = set()
-        self._stopped = False
+        self._stopping = Event()
         # Given two values of an option, gcc takes the last, but links the library for neither.
         overridden = {flag.partition("=")[0] for flag in flags}
         target = [f for f in _TARGET_FLAGS[compiler] if f.partition("=")[0] not in overridden]
@@ -86,13 +81,11 @@ class Toolchain:
 
     def stop(self) -> None:
         """End the steps that other threads wait for, and start no more."""
-        self._stopped = True
-        for process in list(self._running):
-            _kill(process)
+        self._stopping.set()
 
     def version(self) -> str:
         if self.compiler == "clang":
-            return f"clang (ziglang {importlib.metadata.version('ziglang')})"
+            return f"clang (ziglang {installed_version('ziglang')})"
         return f"gcc {_ask_gcc('-dumpfullversion')}"
 
     def compile(
@@ -153,38 +146,18 @@ class Toolchain:
 
     def _run(
         self, arguments: Sequence[str | Path], activity: str, scratch: Path, folder: Path
-    ) -> str:
-        try:
-            process = psutil.Popen(
-                [*self._command, *map(str, arguments)],
-                cwd=folder,
-                # Otherwise Zig keeps a copy of every build in the user's cache, for ever.
-                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": str(scratch)},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                errors="replace",
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"{activity} failed: {error}") from None
-        with process:
-            self._running.add(process)
-            try:
-                if self._stopped:
-                    raise InputError(f"{activity} was stopped")
-                printed, errors = process.communicate(timeout=TIME_LIMIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                raise InputError(f"{activity} took over {TIME_LIMIT_SECONDS} seconds") from None
-            finally:
-                self._running.discard(process)
-                _kill(process)
-        if process.returncode:
+    ) -> None:
+        from leakbench.capture.image.process import run_tool  # a cached build starts none
+
+        # Otherwise Zig keeps a copy of every build in the user's cache, for ever.
+        environment = {"ZIG_LOCAL_CACHE_DIR": str(scratch)}
+        command = [*self._command, *map(str, arguments)]
+        errors = run_tool(command, activity, folder, environment, self._stopping)
+        if errors is not None:
             lines = errors.replace(f"{scratch}{os.sep}", "").strip().splitlines()
             first = next((n for n, line in enumerate(lines) if "error:" in line.lower()), 0)
             first = 0 if len(lines) <= MAX_MESSAGE_LINES or activity == "linking" else first
             raise ToolError("\n".join([f"{activity} failed:", *lines[first:][:MAX_MESSAGE_LINES]]))
-        return str(printed)
 
 
 def has_constructors(objects: Sequence[Path]) -> bool:
@@ -202,16 +175,10 @@ def _exact_level(flags: Sequence[str]) -> list[str]:
     return ["-O2", "-Xclang", level] if level in ("-O1", "-O3", "-Oz", "-Og") else []
 
 
-def _kill(process: psutil.Popen) -> None:
-    """With its children, as the driver only starts the real compiler."""
-    with suppress(psutil.Error):
-        for member in [*process.children(recursive=True), process]:
-            with suppress(psutil.Error):
-                member.kill()
-
-
 @cache
 def _ask_gcc(option: str) -> str:
+    import subprocess
+
     try:
         return os.fsdecode(subprocess.check_output([*_driver("gcc"), option])).strip()
     except (OSError, subprocess.CalledProcessError) as error:

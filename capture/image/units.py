@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-
 from leakbench.capture.campaign.flags import grouped
 from leakbench.capture.image.elf import Symbol, symbols_in
 from leakbench.capture.image.names import is_spelled
@@ -99,5 +97,5 @@ def _after_preprocessing(flags: Sequence[str]) -> list[str]:
 def defined_in(path: Path) -> dict[str, Symbol]:
     try:
         return {symbol.name: symbol for symbol in symbols_in(path.read_bytes())}
-    except (OSError, ELFError) as error:
+    except Exception as error:  # the parser raises many kinds of error
         raise InputError(f"{path.name}: not an object file ({error})") from None

@@ -12,7 +12,7 @@ from leakbench.analysis.calibration.weights import fitted_weights
 from leakbench.capture.emulator.itemised import Itemiser, responses_of
 from leakbench.capture.emulator.target import Emulator
 from leakbench.capture.inputs.batches import Schedule
-from leakbench.results.calibration import LEAD, TAPS
+from leakbench.common.response import LEAD, TAPS
 from leakbench.workflows.calibrate.suite import SUITE
 from leakbench.workflows.loading import bench_of, load
 from tests.calibrate import chip

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from leakbench import _engine
 from leakbench.capture.boards.settings import Software
-from leakbench.results.calibration import LEAD
+from leakbench.common.response import LEAD
 
 LEVELS = 1024
 REFERENCE_GAIN_DB = 25

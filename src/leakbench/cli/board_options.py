@@ -1,18 +1,12 @@
 """The options that choose a board and change its settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from leakbench.cli.options import together
-
-if TYPE_CHECKING:
-    pass
-
 
 BOARDS = ["cw-f303", "cw-f407"]
 

@@ -1,6 +1,7 @@
 """The commands that build, list and run leakage campaigns."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from leakbench.cli.options import (
     scheduler_option,
     shares_option,
 )
-from leakbench.render.terminal.boards import live_status
 from leakbench.render.terminal.console import progress_bar, show
 from leakbench.render.terminal.leakage import show_plan, show_report
 
@@ -71,7 +71,7 @@ def run(
         if plan and (on_a_board or not simulate_board):  # else `run` refuses the options
             show_plan(name, leakbench.plan(campaign, **options))
             return 0
-        watching = live_status(name) if on_a_board else progress_bar(name)
+        watching = _live_status(name) if on_a_board else progress_bar(name)
         with watching as watcher:
             watch: dict[str, Any] = {"monitor" if on_a_board else "progress": watcher}
             report = leakbench.run(
@@ -89,6 +89,12 @@ def run(
         return report.exit_status
 
     return for_each(campaigns, out, run_one)
+
+
+def _live_status(name: str) -> AbstractContextManager[Any]:
+    from leakbench.render.terminal.boards import live_status
+
+    return live_status(name)
 
 
 @click.command()

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # By the controller's name, which is empty in version 2: the limit, the usage, and the key in
 # memory.stat of the files that the kernel would drop first (Linux's admin guide, cgroup v1 and v2).
@@ -18,9 +16,15 @@ _CGROUP_FILES = {
 
 def free_bytes() -> int:
     """The least that the machine, the container and the process's own limits leave."""
-    return max(
-        min(psutil.virtual_memory().available, *_in_containers(), *_in_process(), 1 << 62), 0
-    )
+    return max(min(_in_machine(), *_in_containers(), *_in_process(), 1 << 62), 0)
+
+
+def _in_machine() -> int:
+    with suppress(OSError, ValueError):
+        return _bytes_in("/proc/meminfo", "MemAvailable:")
+    import psutil  # which is slow to import, and does the same on Linux
+
+    return int(psutil.virtual_memory().available)
 
 
 def _in_containers() -> Iterator[int]:
@@ -38,8 +42,14 @@ def _in_containers() -> Iterator[int]:
 def _in_process() -> Iterator[int]:
     """These limits count what is reserved, and a growing array reserves up to twice its size."""
     if sys.platform == "linux":
-        process = psutil.Process()
-        used = process.memory_info()
-        for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-                yield (limit - size) // 2
+        import resource
+
+        for kind, used in ((resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:")):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield (limit - _bytes_in("/proc/self/status", used)) // 2
+
+
+def _bytes_in(file: str, key: str) -> int:
+    """Such files count in KiB."""
+    words = Path(file).read_bytes().split()
+    return int(words[words.index(key.encode()) + 1]) << 10

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,7 +39,9 @@ class Store:
         return content[32:] if content[:32] == hashlib.sha256(content[32:]).digest() else None
 
     def put(self, key: str, content: bytes) -> None:
-        partial = self._folder / key_of(uuid.uuid4())  # named so that one left by a kill is evicted
+        partial = self._folder / key_of(
+            os.urandom(16)
+        )  # named so that one left by a kill is evicted
         with suppress(OSError):
             if not self._folder.is_dir():
                 self._folder.mkdir(parents=True, exist_ok=True)

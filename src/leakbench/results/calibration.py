@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from leakbench.results.report import Judged
 
-LEAD, TAPS = 2, 10
-"""A response has up to `TAPS` cycles, of which `LEAD` come before its step's own."""
-
 Origin = Literal["measured", "simulated", "emulated"]
 
 

@@ -3,22 +3,25 @@
 `None` stands for no folder.
 """
 
+from __future__ import annotations
+
 import io
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import numpy as np
 
 from leakbench.common.errors import InputError
-from leakbench.render.pages.faults import render_page
 from leakbench.render.pages.leakage import render_html
-from leakbench.results.faults import FaultReport
 from leakbench.results.report import Report
+
+if TYPE_CHECKING:
+    from leakbench.results.faults import FaultReport
 
 LOCK, STAGE = ".leakbench.lock", ".leakbench.partial"
 REPORT_FILES = ("report.json", "report.html", "t.npz", "faults.npz")
@@ -80,6 +83,8 @@ def write_report(report: Report | FaultReport, folder: Path | None) -> None:
     if isinstance(report, Report):
         name, arrays, page = "t.npz", dict(report.curves), render_html(report)
     else:
+        from leakbench.render.pages.faults import render_page
+
         name, arrays, page = "faults.npz", dict(report.arrays), render_page(report)
     np.savez(packed := io.BytesIO(), **arrays)
     files = {"report.json": as_json(report.as_dict()), "report.html": page}

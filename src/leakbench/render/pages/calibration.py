@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leakbench.common.response import LEAD, TAPS
 from leakbench.render.pages.plots import COLOURS, Axis, Plot
 from leakbench.render.pages.templates import render
 from leakbench.render.wording import calibration as wording
-from leakbench.results.calibration import LEAD, TAPS, CalibrationReport
+from leakbench.results.calibration import CalibrationReport
 
 ZOOM_STEPS = 10_000
 

@@ -1,7 +1,10 @@
 """What a leakage test prints."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakbench.common.location import Location
 from leakbench.common.text import counted, duration
@@ -11,8 +14,10 @@ from leakbench.render.wording.causes import severity
 from leakbench.render.wording.leakage import facts, format_t, headline, name_of_test
 from leakbench.results.causes import Cause
 from leakbench.results.findings import Finding
-from leakbench.results.plan import Plan
 from leakbench.results.report import Report
+
+if TYPE_CHECKING:
+    from leakbench.results.plan import Plan
 
 MAX_FINDINGS, MAX_OTHERS = 5, 2
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from leakbench.common.text import counted
 from leakbench.render.wording.leakage import name_of_test
-from leakbench.render.wording.proofs import OBSTACLES
 from leakbench.results.reasons import Caution, Gap, Reason
 
 _RARE = (
@@ -205,6 +204,8 @@ class _Wording(Formatter):
 def sentence(reason: Reason) -> str:
     facts = dict(reason.facts)
     if "obstacle" in facts:
+        from leakbench.render.wording.proofs import OBSTACLES
+
         facts["why"] = OBSTACLES[facts["obstacle"]]
     if "variate" in facts:
         facts["test"] = name_of_test(facts["order"], facts["variate"])

@@ -1,7 +1,10 @@
 """The functions behind `leakbench run`, `run --plan` and `build`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakbench.capture.campaign import flags
 from leakbench.capture.inputs.stimuli import Mode
@@ -9,14 +12,14 @@ from leakbench.common.errors import InputError
 from leakbench.common.paths import StrPath
 from leakbench.common.progress import Progress
 from leakbench.common.workers import job_count
-from leakbench.results.plan import Plan
 from leakbench.results.report import Report
-from leakbench.workflows.leakage.constant_time import plan_in_pairs, refuse_on_a_board
 from leakbench.workflows.leakage.emulated import run_emulated
-from leakbench.workflows.leakage.estimate import plan_emulated
 from leakbench.workflows.leakage.options import Monitor, RunOptions
 from leakbench.workflows.loading import EMULATOR, BoardSettings, bench_of, board_session, load
 from leakbench.workflows.output import writing
+
+if TYPE_CHECKING:
+    from leakbench.results.plan import Plan
 
 
 def run(
@@ -89,6 +92,7 @@ def run(
     )
     if session := board_session(target, board, simulate_board):
         from leakbench.workflows.boards.run import run_on_board
+        from leakbench.workflows.leakage.constant_time import refuse_on_a_board
 
         refuse_on_a_board(options.campaign)
         return run_on_board(options, session)
@@ -120,6 +124,9 @@ def plan(
 
     Raises `InputError` for bad input, and `TargetError` if the firmware fails.
     """
+    from leakbench.workflows.leakage.constant_time import plan_in_pairs, refuse_on_a_board
+    from leakbench.workflows.leakage.estimate import plan_emulated
+
     loaded = load(
         campaign,
         shares,

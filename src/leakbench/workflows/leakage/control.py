@@ -4,7 +4,6 @@ from contextlib import closing
 from dataclasses import replace
 
 from leakbench.capture.bench import Bench
-from leakbench.capture.emulator import cluster
 from leakbench.capture.emulator.acquisition import Acquisition
 from leakbench.capture.emulator.survey import Survey
 from leakbench.common.errors import TargetError
@@ -49,6 +48,8 @@ def _unseen(
             if scheduler is None or traces <= CONTROL_TRACES:
                 control.run()
             else:
+                from leakbench.capture.emulator import cluster
+
                 cluster.acquire(bench, control, scheduler, None)
             peaks |= {at.address for score in assess(control, traces).terms for at in score.peaks}
         if not any(survey.handling[secret] for secret in survey.unseen(peaks)):

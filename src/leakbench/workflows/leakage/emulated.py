@@ -18,7 +18,6 @@ from leakbench.analysis.statistics.pipeline import Assessment
 from leakbench.analysis.statistics.samples import SampleTests
 from leakbench.analysis.statistics.threshold import MIN_TRACES
 from leakbench.capture.bench import Bench
-from leakbench.capture.emulator import cluster
 from leakbench.capture.emulator.acquisition import Acquisition, Costs
 from leakbench.capture.emulator.cautions import cautions, missed_window
 from leakbench.capture.emulator.coverage import (
@@ -35,16 +34,14 @@ from leakbench.capture.remarks import remarks
 from leakbench.common.errors import TargetError
 from leakbench.common.workers import Workers
 from leakbench.datasets.contents import SampleMap
+from leakbench.results.causes import Cause
 from leakbench.results.findings import Finding
 from leakbench.results.judge import MIN_CLASS_FOR_A_PASS, Evidence, Purpose, awaits_control
 from leakbench.results.reasons import Caution, Gap, Reason
 from leakbench.results.report import Report
-from leakbench.workflows.causes.steps import causes_of
 from leakbench.workflows.circumstances import circumstances
-from leakbench.workflows.leakage.constant_time import run_in_pairs
 from leakbench.workflows.leakage.control import controlled
 from leakbench.workflows.leakage.options import RunOptions
-from leakbench.workflows.leakage.severity import rated
 from leakbench.workflows.leakage.statistics import Recorded, assess
 from leakbench.workflows.loading import bench_of
 from leakbench.workflows.output import claimed, write_report
@@ -56,6 +53,8 @@ def run_emulated(options: RunOptions, bench: Bench | None = None) -> Report:
     """`bench` is that of the campaign, if the caller has built it."""
     started, out, bench = time.perf_counter(), options.out, bench or bench_of(options.campaign)
     if bench.model.paired:
+        from leakbench.workflows.leakage.constant_time import run_in_pairs
+
         return run_in_pairs(options, bench)
     with _acquisition(bench, options) as acquisition, claimed(out):
         if dataset := out and options.save and out / "dataset":
@@ -106,6 +105,8 @@ class _Run:
             if options.scheduler is None:
                 acquisition.run(options.progress, at_stage=self._look)
             else:
+                from leakbench.capture.emulator import cluster
+
                 cluster.acquire(bench, acquisition, options.scheduler, options.progress)
             report, evidence, survey = self._measured(report, recorded)
         except TargetError as error:
@@ -140,7 +141,7 @@ class _Run:
     def _measured(self, report: Report, recorded: Recorded) -> tuple[Report, Evidence, Survey]:
         acquisition, bench, costs = self._acquisition, self._bench, self._acquisition.costs
         addresses = acquisition.workers.call(acquisition.tally.addresses)
-        traced = set(np.unique(addresses).tolist())
+        traced = set(addresses.tolist())
         summed = recorded.tests(self._options.progress, self._options.scheduler)
         assessment = assess(acquisition, self._traces, summed)
         self._look(self._traces, assessment)
@@ -163,7 +164,6 @@ class _Run:
             smallest_class=assessment.smallest_class,
             controls={},
         )
-        to_explain = () if any(self._options.mode) else findings
         report = replace(
             report,
             traces=self._traces,
@@ -175,7 +175,7 @@ class _Run:
             random_bytes=costs.mean("random_bytes"),
             tests=assessment.results,
             findings=findings,
-            causes=causes_of(to_explain, bench, acquisition.workers, acquisition.tally),
+            causes=self._causes(findings) if findings and not any(self._options.mode) else (),
             functions=acquisition.workers.call(lambda: function_costs(acquisition.emulator)),
             checked_outputs=tuple(sorted(acquisition.emulator.checked_outputs)),
             coverage=coverage_of(bench, survey, costs, traced, [*rare.get(1, ()), *turns]),
@@ -202,9 +202,16 @@ class _Run:
             findings += scores.findings(
                 assessment.scores, assessment.threshold, SampleMap(addresses, places), known=known
             )
-        if any(self._options.mode):  # a control has nothing to mend
+        if any(self._options.mode) or not findings:  # a control has nothing to mend
             return tuple(sorted(findings, key=lambda finding: -finding.max_abs_t))
+        from leakbench.workflows.leakage.severity import rated
+
         return rated(findings, self._acquisition, assessment.limit)
+
+    def _causes(self, findings: Sequence[Finding]) -> tuple[Cause, ...]:
+        from leakbench.workflows.causes.steps import causes_of
+
+        return causes_of(findings, self._bench, self._acquisition.workers, self._acquisition.tally)
 
     def _too_rare(self, untested: dict[int, set[int]], turns: Sequence[int]) -> Iterator[Reason]:
         is_test = self._options.purpose is not Purpose.RANDOM_VS_RANDOM

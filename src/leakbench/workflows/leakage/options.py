@@ -1,18 +1,23 @@
 """What `run` is asked for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakbench.analysis.statistics.battery import Battery
 from leakbench.capture.campaign.file import Campaign
 from leakbench.capture.campaign.tables import Test
 from leakbench.capture.inputs.stimuli import AS_WRITTEN, Mode
 from leakbench.common.progress import Progress
-from leakbench.results.bench import CaptureStatus
 from leakbench.results.judge import Purpose
 
-Monitor = Callable[[CaptureStatus], None]
+if TYPE_CHECKING:
+    from leakbench.results.bench import CaptureStatus
+
+Monitor = Callable[["CaptureStatus"], None]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,18 +19,14 @@ from leakbench.analysis.statistics.samples import SampleTests
 from leakbench.analysis.statistics.snr import snr_of, snr_values
 from leakbench.analysis.statistics.sums import Doubles, with_gaps
 from leakbench.analysis.statistics.terms import TermTests
-from leakbench.analysis.statistics.tiles import tiled_pairs
 from leakbench.analysis.statistics.totals import Batch, Layout
 from leakbench.analysis.statistics.univariate import Columns, Comparison
 from leakbench.capture.emulator.acquisition import Acquisition
-from leakbench.capture.emulator.cluster import Finished
 from leakbench.capture.emulator.target import Recording
-from leakbench.common.cluster import Crew
 from leakbench.common.errors import InputError, suggest
 from leakbench.common.progress import Progress
 from leakbench.results.provenance import Snr
 from leakbench.workflows.leakage.options import battery_of
-from leakbench.workflows.leakage.rerun import Rerun
 
 
 def assess(acquisition: Acquisition, traces: int, summed: Sequence[SampleTests] = ()) -> Assessment:
@@ -65,6 +61,11 @@ class Recorded:
     def tests(self, progress: Progress | None, scheduler: str | None = None) -> list[SampleTests]:
         if not self.is_needed:
             return []
+        from leakbench.analysis.statistics.tiles import tiled_pairs
+        from leakbench.capture.emulator.cluster import Finished
+        from leakbench.common.cluster import Crew
+        from leakbench.workflows.leakage.rerun import Rerun
+
         acquisition, workers, battery = self._acquisition, self._acquisition.workers, self._battery
         samples = len(acquisition.tally.addresses())
         layout, tests, snr, done = self.layout(samples), list[SampleTests](), None, 0
