@@ -12,13 +12,15 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from result_tables import publish
 
 import leakbench
+from leakbench.results.findings import Finding
 
 ROOT = Path(__file__).parent.parent
 COPIED = ["firmware", "configs", "tests/firmware/leftovers"]
@@ -28,9 +30,11 @@ HARDENED = [
     "firmware/lib/mlkem",
     "firmware/examples/papers",
 ]
+MODEL = "cortex-m4-strict"
 UNNOTICED = "Nothing"
 LEFTOVERS = "tests/firmware/leftovers/leftovers.toml"
 OVERWRITES = "tests/firmware/leftovers/overwrites.toml"
+REPEATS = "tests/firmware/leftovers/repeats.toml"
 
 # The campaigns that run each file, cheapest first.
 CAMPAIGNS = {
@@ -45,7 +49,7 @@ CAMPAIGNS = {
     "one_side.S": ["gadgets/random-mod-q"],
     "bitslice.S": ["mlkem/tomsg-heinz"],
     "a2b.S": ["mlkem/tomsg-scaled", "mlkem/tomsg-heinz"],
-    "b2a.S": ["mlkem/frommsg", "mlkem/cbd"],
+    "b2a.S": ["mlkem/frommsg", REPEATS, "mlkem/cbd"],
     "permutation.S": ["gadgets/keccak"],
     "ntt.S": ["mlkem/ntt", "mlkem/invntt"],
     "arithmetic.S": ["mlkem/sub", "mlkem/reduce", "mlkem/basemul"],
@@ -62,6 +66,17 @@ class Deletion:
 
     def __str__(self) -> str:
         return f"{self.path.name}:{self.line} {self.instruction}"
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        original = self.path.read_text()
+        lines = original.splitlines()
+        lines[self.line - 1] = self.replacement
+        self.path.write_text("\n".join([*lines, ""]))
+        try:
+            yield
+        finally:
+            self.path.write_text(original)
 
 
 def deletions(path: Path) -> Iterator[Deletion]:
@@ -85,13 +100,20 @@ def deletions(path: Path) -> Iterator[Deletion]:
             yield Deletion(path, number, instruction, label)
 
 
+def campaigns_of(path: Path) -> list[str]:
+    return [name if name == REPEATS else f"configs/{name}.toml" for name in CAMPAIGNS[path.name]]
+
+
+def outside_the_control(findings: Iterable[Finding]) -> list[Finding]:
+    return [each for each in findings if not each.location or each.location.function != "control"]
+
+
 def complaint(campaign: Path, traces: int) -> tuple[str, str] | None:
     """Its kind, and its details."""
-    report = leakbench.run(campaign, traces=traces, model="cortex-m4-strict")
+    report = leakbench.run(campaign, traces=traces, model=MODEL, jobs=1)
     if report.reason:
         return "No verdict", f"{report.campaign}: {report.reason.partition(':')[0]}"
-    own = (f for f in report.findings if not f.location or f.location.function != "control")
-    leaks = [(finding.max_abs_t, finding.effect) for finding in own]
+    leaks = [(each.max_abs_t, each.effect) for each in outside_the_control(report.findings)]
     if not leaks:
         return None
     t, effect = max(leaks)
@@ -100,20 +122,14 @@ def complaint(campaign: Path, traces: int) -> tuple[str, str] | None:
 
 def symptom(deletion: Deletion, root: Path, traces: int) -> tuple[str, str]:
     """What the first campaign to notice says. Each is run briefly before any is run in full."""
-    original = deletion.path.read_text()
-    lines = original.splitlines()
-    lines[deletion.line - 1] = deletion.replacement
-    deletion.path.write_text("\n".join([*lines, ""]))
-    files = [f"configs/{name}.toml" for name in CAMPAIGNS[deletion.path.name]]
+    files = campaigns_of(deletion.path)
     runs = [(file, 2_000) for file in [*files, LEFTOVERS, OVERWRITES]] + [
         (file, traces) for file in files
     ]
-    try:
+    with deletion.applied():
         for file, count in runs:
             if found := complaint(root / file, count):
                 return found
-    finally:
-        deletion.path.write_text(original)
     return UNNOTICED, ""
 
 
@@ -130,7 +146,7 @@ def main() -> int:
         paths = [path for path in paths if path.suffix in (".S", ".inc")]
         paths = [path for path in paths if path.name in (options.files or [path.name])]
         wanted = [deletion for path in paths for deletion in deletions(path)]
-        used = {f"configs/{name}.toml" for each in wanted for name in CAMPAIGNS[each.path.name]}
+        used = {file for each in wanted for file in campaigns_of(each.path)}
         for file in sorted({*used, LEFTOVERS, OVERWRITES}):
             if found := complaint(root / file, 2_000):
                 sys.exit(f"with nothing deleted: {found[1]}")

@@ -18,15 +18,18 @@ from delete_clearing import (
     COPIED,
     HARDENED,
     LEFTOVERS,
+    MODEL,
     OVERWRITES,
     ROOT,
-    Deletion,
+    campaigns_of,
     deletions,
+    outside_the_control,
 )
 from result_tables import publish
 
 import leakbench
 from leakbench.capture.campaign.catalogue import bundled_files
+from leakbench.results.reasons import Gap
 
 Rows = Iterator[tuple[object, ...]]
 WITH_KECCAK = ["mlkem/hash-g", "mlkem/hash-j", "mlkem/prf"]
@@ -97,26 +100,15 @@ def decapsulation(options: argparse.Namespace) -> Rows:
 
 
 def verdict_of(path: Path, root: Path, limit: float) -> str:
-    """That of the first campaign that is not proved, among those that run this file."""
-    for file in [*(f"configs/{name}.toml" for name in CAMPAIGNS[path.name]), LEFTOVERS, OVERWRITES]:
-        report = leakbench.prove(root / file, public="fixed", time_limit=limit)
-        places = (finding.location for finding in report.findings)
-        if any(not place or place.function != "control" for place in places):
+    """Of all the campaigns that run this file, under the model that it is hardened for."""
+    verdict = "proved"
+    for file in [OVERWRITES, *campaigns_of(path), LEFTOVERS]:
+        report = leakbench.prove(root / file, model=MODEL, public="fixed", time_limit=limit)
+        if outside_the_control(report.findings):
             return "refuted"
-        if report.verdict == "undecided" or report.undecided:
-            return "undecided"
-    return "proved"
-
-
-def verdict_without(deletion: Deletion, root: Path, limit: float) -> str:
-    original = deletion.path.read_text()
-    lines = original.splitlines()
-    lines[deletion.line - 1] = deletion.replacement
-    deletion.path.write_text("\n".join([*lines, ""]))
-    try:
-        return verdict_of(deletion.path, root, limit)
-    finally:
-        deletion.path.write_text(original)
+        if any(isinstance(reason.kind, Gap) for reason in report.reasons):
+            verdict = "undecided"
+    return verdict
 
 
 def clearing(options: argparse.Namespace) -> Rows:
@@ -129,7 +121,8 @@ def clearing(options: argparse.Namespace) -> Rows:
             if path.name in CAMPAIGNS and path.name in (options.files or CAMPAIGNS):
                 intact, verdicts = verdict_of(path, root, options.short_limit), Counter[str]()
                 for deletion in deletions(path):
-                    verdict = verdict_without(deletion, root, options.short_limit)
+                    with deletion.applied():
+                        verdict = verdict_of(path, root, options.short_limit)
                     print(f"{deletion}: {verdict}", file=sys.stderr, flush=True)
                     verdicts[verdict] += 1
                 counts = (verdicts[each] for each in ("refuted", "undecided", "proved"))

@@ -53,8 +53,9 @@ def test_nor_with_three_shares():
     assert {finding.location.function for finding in report.findings} == {"control"}
 
 
-def test_an_output_may_hold_the_other_share():
-    report = evaluate(build(LEFTOVERS.with_name("overwrites.toml")))
+@pytest.mark.parametrize("file", ["overwrites.toml", "repeats.toml"])
+def test_an_output_may_hold_the_other_share_and_an_input_repeat_a_mask(file):
+    report = evaluate(build(LEFTOVERS.with_name(file)))
 
     assert (report.verdict, report.controls["masks_off"]) == ("pass", "leak")
 

@@ -65,15 +65,14 @@ begin_function masked_b2a_with_masks
     rsb flip1, bit1, bit1, lsl #12
     add_weight bit1
     reflect
-    wipe_accumulator                /* a total from before the reflection, and bit1 in latch A */
     wipe_flags                      /* GE depends on bit1 */
-    wipe                            /* and it is in the shifter */
+    wipe                            /* and it is in the shifter and in latch A */
     and scratch, x0, #ONES
     lsr x0, x0, #1
     add_weight scratch
     wipe_accumulator                /* the total from before bit0 was added */
     wipe_flags                      /* GE depends on bit0 */
-    wipe                            /* x0 is in the shifter */
+    wipe                            /* x0 is in the shifter, and its bits may share a mask */
     reflect
     ldrh weight, [weights], #2
     cmp weight, #0

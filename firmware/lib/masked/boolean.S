@@ -159,6 +159,7 @@ begin_function masked_rotate
     .endr
 end_function masked_rotate
 
+/* Fresh shares tell no more than their sum, so after the refresh the sides may meet. */
 begin_function masked_unmask
     mov out, r0
     mov r1, r0
@@ -166,14 +167,12 @@ begin_function masked_unmask
     ldr x0, [out]
     .set at, 0
     .rept MASKED_SHARES - 1
-    next_side x1
-    wipe_load_bus                   /* the side before is on the bus */
+    .set at, at + 4
     ldr x1, [out, #at]
     str zero, [out, #at]
     eor x0, x0, x1
     .endr
-    wipe                            /* the last side is in the latches */
-    store_share x0, out
+    str x0, [out]
 end_function masked_unmask
 
 /* Reads no share, so it needs no clearing. */
