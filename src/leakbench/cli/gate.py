@@ -7,7 +7,11 @@ from typing import Any
 import click
 
 import leakbench
-from leakbench.cli.options import build_options, jobs_option
+from leakbench.cli.options import (
+    build_options,
+    jobs_option,
+    traces_option,
+)
 from leakbench.render.terminal.console import progress_bar
 from leakbench.render.terminal.gate import show_gate
 
@@ -19,7 +23,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--baseline", type=_PATH, required=True, metavar="FILE", help="What was accepted.")
 @click.option("--update", is_flag=True, help="Accept the present state, and write the baseline.")
 @click.option("--prove", is_flag=True, help="Require a proof of each; --update records that.")
-@click.option("--traces", type=float, metavar="INTEGER", help="Replaces that of every campaign.")
+@traces_option("Replaces that of every campaign.")
 @build_options
 @jobs_option
 @click.option("--cache", type=_PATH, metavar="DIR", help="[.leakbench_cache beside the baseline]")

@@ -8,33 +8,32 @@ import click
 
 import leakbench
 from leakbench.cli.campaigns import for_each
-from leakbench.cli.options import build_options, campaigns_argument, jobs_option, shares_option
+from leakbench.cli.options import (
+    build_options,
+    campaigns_argument,
+    jobs_option,
+    model_option,
+    out_option_for,
+    seed_option,
+    shares_option,
+    traces_option,
+)
 from leakbench.render.terminal.console import progress_bar
 from leakbench.render.terminal.hardening import show_hardening
 
 
 @click.command()
 @campaigns_argument
-@click.option("--model", help="cortex-m4, cortex-m4-strict, or a model file.")
-@click.option(
-    "--traces",
-    type=float,
-    metavar="INTEGER",
-    help="Traces of the search. The confirmation takes ten times as many.",
-)
-@click.option("--seed", type=int, help="The first seed. Each run takes the next.")
+@model_option
+@traces_option("Traces of the search. The confirmation takes ten times as many.")
+@seed_option
 @click.option(
     "--prove", is_flag=True, help="Repair what the prover refutes too, and require a proof."
 )
 @shares_option
 @build_options
 @jobs_option
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Output folder [results/NAME-hardened].",
-)
+@out_option_for("results/NAME-hardened")
 def harden(campaigns: Sequence[str], out: Path | None, **options: Any) -> int:
     """Rewrite C and assembly until the campaign passes.
 

@@ -15,9 +15,12 @@ from leakbench.cli.options import (
     build_options,
     campaigns_argument,
     jobs_option,
+    model_option,
     out_option,
     scheduler_option,
+    seed_option,
     shares_option,
+    traces_option,
 )
 from leakbench.render.terminal.console import progress_bar, show
 from leakbench.render.terminal.leakage import show_plan, show_report
@@ -27,14 +30,9 @@ from leakbench.render.terminal.leakage import show_plan, show_report
 @campaigns_argument
 @board_options
 @capture_options
-@click.option(
-    "--traces",
-    type=float,  # for 1e6; the campaign's own check refuses a fraction
-    metavar="INTEGER",
-    help="Traces of both classes together, per fixed value.",
-)
-@click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
-@click.option("--model", help="cortex-m4, value, timing, or a model file.")
+@traces_option("Traces of both classes together, per fixed value.")
+@seed_option
+@model_option
 @shares_option
 @build_options
 @battery_options

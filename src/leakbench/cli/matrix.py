@@ -13,7 +13,11 @@ from leakbench.cli.options import (
     campaigns_argument,
     flag_options,
     jobs_option,
+    model_option,
+    out_option_for,
+    seed_option,
     shares_option,
+    traces_option,
 )
 from leakbench.render.terminal.console import progress_bar
 from leakbench.render.terminal.matrix import show_matrix
@@ -26,17 +30,12 @@ from leakbench.render.terminal.matrix import show_matrix
 )
 @click.option("--levels", metavar="O2,Os", help="Optimisation levels [O0,O1,O2,O3,Os].")
 @flag_options
-@click.option("--traces", type=float, metavar="INTEGER", help="For each build and fixed value.")
-@click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
-@click.option("--model", help="cortex-m4, value, timing, or a model file.")
+@traces_option("For each build and fixed value.")
+@seed_option
+@model_option
 @shares_option
 @jobs_option
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Output folder [results/NAME-matrix].",
-)
+@out_option_for("results/NAME-matrix")
 def matrix(campaigns: Sequence[str], levels: str | None, out: Path | None, **options: Any) -> int:
     """Run a campaign with each compiler at each optimisation level, and print a table.
 

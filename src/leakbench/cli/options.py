@@ -14,6 +14,16 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), options[::-1], command)
 
 
+def traces_option(meaning: str) -> Decorator:
+    """It takes 1e6. The campaign's own check refuses a fraction."""
+    return click.option("--traces", type=float, metavar="INTEGER", help=meaning)
+
+
+def out_option_for(default: str) -> Decorator:
+    folder = click.Path(path_type=Path)
+    return click.option("--out", type=folder, metavar="DIR", help=f"Output folder [{default}].")
+
+
 def _orders(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
     try:
         return None if text is None else [int(order) for order in text.split(",")]
@@ -59,9 +69,11 @@ battery_options = together(
     ),
     click.option("--snr", metavar="FIELD", help="Signal-to-noise ratio by, say, 'plaintext[0]'."),
 )
-out_option = click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Output folder [results/NAME]."
+seed_option = click.option("--seed", type=int, help="Seed of all inputs, masks and noise.")
+model_option = click.option(
+    "--model", help="cortex-m4, cortex-m4-strict, value, timing, or a model file."
 )
+out_option = out_option_for("results/NAME")
 jobs_option = click.option("--jobs", type=int, help="Threads [all cores].")
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Spread the traces over a Dask cluster."
