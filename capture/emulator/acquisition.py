@@ -9,7 +9,13 @@ from itertools import chain, islice, pairwise
 from leakbench import _engine
 from leakbench.capture.bench import Bench
 from leakbench.capture.emulator.footprint import room_for_sums
-from leakbench.capture.emulator.target import Emulator, Explanations, Recording, StepLimitError
+from leakbench.capture.emulator.target import (
+    Check,
+    Emulator,
+    Explanations,
+    Recording,
+    StepLimitError,
+)
 from leakbench.capture.inputs.batches import WHOLE, Batch, Schedule
 from leakbench.common.progress import Progress
 from leakbench.common.workers import Workers
@@ -79,6 +85,7 @@ class Acquisition:
         self.schedules = [Schedule(bench.stimuli.seed, number, traces) for number in range(count)]
         self._memory_limit = room_for_sums(bench, workers.count)
         self.tally, self.costs = self._new_tally(), Costs()
+        self.check: Check | None = None
 
     def close(self) -> None:
         """Stop whatever still runs."""
@@ -198,7 +205,7 @@ class Acquisition:
         def fold(job: ClassBatch) -> tuple[int, _engine.Totals | None]:
             group, batch = job
             try:
-                return len(batch), emulator.fold(batch, tally, group)
+                return len(batch), emulator.fold(batch, tally, group, self.check)
             except StepLimitError:
                 if emulator is self.emulator:
                     raise

@@ -41,14 +41,14 @@ class Itemiser(Emulator):
     def survey(self, stimulus: Stimulus) -> _engine.Tally:
         """Gives a column to each step that any of these traces takes."""
         tally = _engine.Tally(1, 1, room_for_sums(self.bench, 1))
-        with self._faults_described():
+        with self.faults_described():
             self.program.fold(self.job(stimulus, []), tally, 0)
         return tally
 
     def itemise(self, stimulus: Stimulus, tally: _engine.Tally, columns: Sequence[int]) -> Items:
         """The tally has seen these traces, and `columns` ascend."""
         slots = [EFFECTS.index(key) if key in EFFECTS else None for _, key in _engine.TERMS]
-        with self._faults_described():
+        with self.faults_described():
             return Items(*self.program.itemise(self.job(stimulus, []), tally, columns, slots))
 
 

@@ -27,6 +27,8 @@ _REMEDIES = {
 
 Result = TypeVar("Result")
 Explanations = dict[tuple[int, int | None], tuple[int | None, list[int]]]
+Check = Callable[[Stimulus, dict[str, Bytes]], None]
+"""Gets every buffer as the call left it, and may raise `TargetError`."""
 
 
 class StepLimitError(TargetError):
@@ -77,9 +79,14 @@ class Emulator:
         _, outputs = self._execute(stimulus, self.program.run, [b.name for b in buffers])
         return {buffer.name: buffer.unshared(outputs[buffer.name]) for buffer in buffers}
 
-    def fold(self, batch: Batch, tally: _engine.Tally, group: int) -> _engine.Totals:
-        stimulus = self.as_tested(batch)
-        return self._execute(stimulus, lambda job: self.program.fold(job, tally, group))[0]
+    def fold(
+        self, batch: Batch, tally: _engine.Tally, group: int, check: Check | None = None
+    ) -> _engine.Totals:
+        stimulus, names = self.as_tested(batch), self.bench.buffers.by_name if check else ()
+        totals, after = self._execute(stimulus, lambda j: self.program.fold(j, tally, group), names)
+        if check:
+            check(stimulus, after)
+        return totals
 
     def record(self, batch: Batch, tally: _engine.Tally) -> Recording:
         stimulus, names = self.as_tested(batch), self.bench.buffers.by_name
@@ -130,13 +137,13 @@ class Emulator:
         self, stimulus: Stimulus, work: Callable[[Job], Result], wanted: Collection[str] = ()
     ) -> tuple[Result, dict[str, Bytes]]:
         """The result of `work`, and the `wanted` and checked buffers after the call."""
-        with self._faults_described():
+        with self.faults_described():
             result, outputs = self.bench.jobs.execute(stimulus, self.mode.masks_off, work, wanted)
         self.checked_outputs |= stimulus.expected.keys()
         return result, outputs
 
     @contextmanager
-    def _faults_described(self) -> Iterator[None]:
+    def faults_described(self) -> Iterator[None]:
         try:
             yield
         except _engine.Fault as fault:

@@ -1,7 +1,6 @@
 """Runs traces again, to see the two words of chosen terms, and what each function costs."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from leakbench.capture.emulator.footprint import room_for_sums
 from leakbench.capture.emulator.target import Emulator
 from leakbench.capture.inputs.batches import Schedule
 from leakbench.capture.inputs.stimuli import Stimulus
-from leakbench.common.errors import TargetError
 from leakbench.common.simd import vector_path
 from leakbench.results.causes import FunctionCost
 
@@ -57,7 +55,7 @@ class Watcher:
         """Gives a column to each step that any of these traces takes."""
         emulator = self._emulator
         tally = _engine.Tally(1, 1, room_for_sums(emulator.bench, 1))
-        with _as_target_error():
+        with emulator.faults_described():
             emulator.program.fold(emulator.job(stimulus, []), tally, 0)
         return tally
 
@@ -65,7 +63,7 @@ class Watcher:
         self, stimulus: Stimulus, tally: _engine.Tally, terms: Collection[Term]
     ) -> dict[Term, Sighting]:
         emulator, wanted = self._emulator, sorted(terms, key=lambda term: term[0])
-        with _as_target_error():
+        with emulator.faults_described():
             seen = _engine.watch(emulator.program, emulator.job(stimulus, []), tally, wanted)
         return dict(zip(wanted, map(Sighting._make, seen), strict=True))
 
@@ -84,16 +82,8 @@ def function_costs(emulator: Emulator) -> tuple[FunctionCost, ...]:
         Schedule(bench.stimuli.seed, 0, bench.campaign.tables.test.traces).of_class(False, 1)
     )
     job = emulator.job(bench.stimuli.prepare(batch, *emulator.mode), [])
-    with _as_target_error():
+    with emulator.faults_described():
         rows = _engine.profile(_engine.Program(whole, vector_path()), job)
     name = bench.source_map.function
     costs = (FunctionCost(name(entry) or f"{entry:#010x}", *row) for entry, row in rows.items())
     return tuple(sorted(costs, key=lambda cost: -cost.cycles))
-
-
-@contextmanager
-def _as_target_error() -> Iterator[None]:
-    try:
-        yield
-    except _engine.Fault as fault:
-        raise TargetError(fault.args[1]) from None

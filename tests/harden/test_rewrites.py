@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from leakbench.capture.assembly.instruction import members
+from leakbench.capture.emulator.acquisition import Acquisition
 from leakbench.common.workers import Workers
 from leakbench.workflows.harden import latches, outputs, rewrites
 from leakbench.workflows.harden.dataflow import Dataflow
@@ -56,7 +57,10 @@ def check_everything_at_once(campaign, scratch):
         wipe(draft, dataflow)
         linked = draft.link()
         assert len(linked.at) > 3 * len(draft.unchanged.at)
-        assert outputs.compare(draft.original, linked.bench, workers, None)[0] == 128
+        run = Acquisition(linked.bench, workers, 64, 1)
+        run.check = outputs.Comparison(draft.original, linked.bench)
+        run.run()
+        assert run.check.traces == 128
     return [each.text.split()[0] for each in linked.at.values()]
 
 

@@ -4,8 +4,9 @@ import io
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,8 @@ from leakbench.results.report import Report
 from leakbench.workflows.circumstances import circumstances
 from leakbench.workflows.harden import folder, outputs
 from leakbench.workflows.harden.draft import Draft, Linked
-from leakbench.workflows.harden.measure import Leak, leaks_of_proof, leaks_of_test
-from leakbench.workflows.harden.search import Search
+from leakbench.workflows.harden.measure import leaks_of_proof
+from leakbench.workflows.harden.search import Changed, Search
 from leakbench.workflows.leakage.emulated import run_emulated
 from leakbench.workflows.leakage.options import RunOptions
 from leakbench.workflows.loading import bench_of, load, with_test
@@ -43,7 +44,7 @@ from leakbench.workflows.provenance import firmware_of, settings_of
 from leakbench.workflows.verdict import concluded, stopped
 
 CONFIRMATION_FACTOR = 10
-MAX_SETBACKS = 16
+MAX_SETBACKS = 32
 PAGES = (TEST_PAGE, PROOF_PAGE)
 
 
@@ -129,8 +130,7 @@ class _Hardening:
             with suppress(TargetError):
                 self._search.run()
         try:
-            linked, report = self._judged()
-            report = self._compared(linked, report)
+            report = self._judged()
         except TargetError as error:
             bench = self._draft.original
             report = HardenReport(
@@ -145,29 +145,26 @@ class _Hardening:
             notes += (s.note for s in self._draft.sources if s.note)
         return replace(report, files=self._files, notes=tuple(map(wording.note, notes)))
 
-    def _judged(self) -> tuple[Linked, HardenReport]:
+    def _judged(self) -> HardenReport:
         """What the prover or the confirmation still finds goes back into the search."""
-        search, attempts = self._search, iter(range(MAX_SETBACKS))
-
-        def learns(leaks: list[Leak]) -> bool:
-            if next(attempts, None) is None or not search.learn(linked, leaks, are_faint=True):
-                return False
+        for _ in range(MAX_SETBACKS):
+            with suppress(Changed):
+                return self._attempt(may_change=True)
             with suppress(TargetError):
-                search.run()
-            return True
+                self._search.run()
+        return self._attempt(may_change=False)
 
-        while True:
-            linked, proof = self._written(), None
-            if self._options.prove:
-                proof = prove_bench(linked.bench, ProofOptions(progress=self._options.progress))
-                if learns(leaks_of_proof(proof)):
-                    continue
-            confirms = not search.leaks_remain
-            report = self._test(linked, confirms)
-            if report.verdict == "pass" and not confirms:
-                report = self._test(linked, confirms := True)
-            if not confirms or not learns(leaks_of_test(report)):
-                return linked, _with_proof(report, proof) if proof else report
+    def _attempt(self, may_change: bool) -> HardenReport:
+        search, linked, proof = self._search, self._written(), None
+        if self._options.prove:
+            proof = prove_bench(linked.bench, ProofOptions(progress=self._options.progress))
+            if may_change and search.learn(linked, leaks_of_proof(proof), are_faint=True):
+                raise Changed
+        confirms = not search.leaks_remain
+        report = self._test(linked, confirms, may_change)
+        if report.verdict == "pass" and not confirms:
+            report = self._test(linked, True, may_change)
+        return _with_proof(report, proof) if proof else report
 
     def _written(self) -> Linked:
         """Writes the folder, and builds its campaign as anyone could."""
@@ -183,17 +180,28 @@ class _Hardening:
         except InputError as error:
             raise TargetError(f"the rewritten code does not build: {error}") from None
 
-    def _test(self, linked: Linked, confirms: bool) -> HardenReport:
-        options, seeds = self._options, tuple(self._search.seeds)
-        bench = self._draft.seeded(linked.bench, self._search.unused_seed())
+    def _test(self, linked: Linked, confirms: bool, may_change: bool) -> HardenReport:
+        options, seeds, seed = self._options, tuple(self._search.seeds), self._search.unused_seed()
+        original, bench = (
+            self._draft.seeded(b, seed) for b in (self._draft.original, linked.bench)
+        )
         bench = with_test(bench, traces=self._traces * CONFIRMATION_FACTOR**confirms)
-        run = RunOptions(campaign=bench.campaign, jobs=options.jobs, progress=options.progress)
-        report = run_emulated(run, bench)
+        with closing(outputs.Comparison(original, bench)) as comparison:
+            run = RunOptions(
+                campaign=bench.campaign,
+                jobs=options.jobs,
+                progress=options.progress,
+                check=comparison if self._files else None,
+                on_look=partial(self._search.look, linked) if may_change else None,
+            )
+            report = run_emulated(run, bench)
         report = replace(report, causes=tuple(self._qualified(c, linked) for c in report.causes))
         return HardenReport(
             **{each.name: getattr(report, each.name) for each in fields(Report)},
             search_traces=self._traces,
             search_seeds=seeds,
+            outputs_compared=comparison.traces,
+            cycles_before=comparison.cycles or report.cycles,
         )
 
     def _qualified(self, cause: Cause, linked: Linked) -> Cause:
@@ -203,21 +211,6 @@ class _Hardening:
         source = instruction and self._draft.section_of[instruction.owner or instruction][0]
         is_doubtful = source and source.refusal and cause.kind == "algorithm"
         return replace(cause, certain=False) if is_doubtful else cause
-
-    def _compared(self, linked: Linked, report: HardenReport) -> HardenReport:
-        if not report.traces or not self._files:
-            return replace(report, cycles_before=report.cycles)
-        original, rewritten = (
-            with_test(self._draft.seeded(bench, self._search.seeds[-1]), traces=report.traces)
-            for bench in (self._draft.original, linked.bench)
-        )
-        try:
-            traces, cycles = outputs.compare(
-                original, rewritten, self._workers, self._options.progress
-            )
-        except TargetError as error:
-            return stopped(report, Gap.TARGET_FAILED(error=str(error)))
-        return replace(report, outputs_compared=traces, cycles_before=cycles)
 
 
 def _with_proof(report: HardenReport, proof: ProofReport) -> HardenReport:

@@ -1,7 +1,7 @@
 """What the search asks the emulator: which terms leak, and which instructions' data varies."""
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,23 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakbench import _engine
+from leakbench.analysis.statistics.pipeline import Assessment
 from leakbench.analysis.statistics.terms import Peak, Test
+from leakbench.capture.assembly.instruction import Instruction
 from leakbench.capture.bench import Bench
 from leakbench.capture.campaign.models import Model
 from leakbench.capture.emulator.acquisition import Acquisition
-from leakbench.common.progress import Progress
 from leakbench.common.workers import Workers
 from leakbench.results.findings import Finding
 from leakbench.results.proofs import Probe, ProofReport
-from leakbench.results.report import Report
 from leakbench.workflows.harden.latches import KEYS
-from leakbench.workflows.leakage.statistics import assess
 
 # The classes get 512 and 513 traces, so their means are hardly ever equal unless nothing varies.
 SURVEY_TRACES = 1025
 MOST_STEPS = 32
 ANY_DIFFERENCE = 1e-9
-RAISED_T, CHANCE_OF_RAISED_T, LEAST_PEAK, CHANCE_OF_A_SUSPECT = 3, 0.0027, 4, 1e-6
+RAISED_T, CHANCE_OF_RAISED_T, CHANCE_OF_SO_MANY, LEAST_PEAK = 3, 0.0027, 1e-5, 4
+LEAST_SURPRISE, SURPRISE_OF_A_SUSPECT = 4.5, 19
+"""In each of two runs, and in both together."""
 
 
 class Leak(NamedTuple):
@@ -44,42 +45,61 @@ class Leak(NamedTuple):
         return KEYS.get(self.term or "")
 
 
-def leaks_in(
-    bench: Bench,
-    workers: Workers,
-    traces: int,
-    own_code: Container[int],
-    with_suspects: bool = False,
-    progress: Progress | None = None,
-) -> list[Leak]:
-    """Only those outside `own_code` get their callers."""
-    order = bench.campaign.tables.test.term_order
-    with closing(Acquisition(bench, workers, traces, order)) as acquisition:
-        acquisition.run(progress)
-        certain = [peak for score in assess(acquisition, traces).terms for peak in score.peaks]
-        peaks = dict.fromkeys(_suspects(acquisition, certain) if with_suspects else (), False)
-        peaks |= dict.fromkeys(certain, True)
+class Lookout:
+    """Reads the leaks of one compilation off its runs.
+
+    A term that is raised in two long runs is a suspect, as chance hardly raises the same one twice.
+    More traces would show it, so to repair it now saves a confirmation that fails.
+    """
+
+    def __init__(self) -> None:
+        self._surprises: dict[int, dict[Hashable, float]] = {}
+        """By seed, those of the terms that were raised when that run was last looked at."""
+
+    def leaks(
+        self,
+        acquisition: Acquisition,
+        assessment: Assessment,
+        own_code: Mapping[int, Instruction],
+        with_suspects: bool,
+    ) -> list[Leak]:
+        """Only those outside `own_code` get their callers."""
+        certain = [peak for score in assessment.terms for peak in score.peaks]
+        suspects = self._suspects(acquisition, certain, own_code) if with_suspects else ()
+        peaks = dict.fromkeys(suspects, False) | dict.fromkeys(certain, True)
         columns = [peak.column for peak in peaks if peak.address not in own_code]
         explained, addresses = acquisition.explain(columns), acquisition.tally.addresses()
-    return [
-        Leak(
-            peak.address,
-            None if peak.term is None else _engine.TERMS[peak.term][0],
-            tuple(explained.get((peak.column, None), (None, []))[1]),
-            is_certain,
-            _part(addresses, peak.column),
-        )
-        for peak, is_certain in sorted(peaks.items(), key=lambda item: item[0].column)
-    ]
+        return [
+            Leak(
+                peak.address,
+                None if peak.term is None else _engine.TERMS[peak.term][0],
+                tuple(explained.get((peak.column, None), (None, []))[1]),
+                is_certain,
+                _part(addresses, peak.column),
+            )
+            for peak, is_certain in sorted(peaks.items(), key=lambda item: item[0].column)
+        ]
 
-
-def leaks_of_test(report: Report) -> list[Leak]:
-    return [
-        leak._replace(part=_part(report.curves["addresses"], finding.max_index))
-        for finding in report.findings
-        if finding.variate == 1 and "addresses" in report.curves
-        for leak in _located([finding])
-    ]
+    def _suspects(
+        self, acquisition: Acquisition, certain: list[Peak], own_code: Mapping[int, Instruction]
+    ) -> Iterator[Peak]:
+        """Also the raised terms of an instruction that leaks in its sum alone."""
+        only_summed = {peak.address for peak in certain if peak.term is None}
+        only_summed -= {peak.address for peak in certain if peak.term is not None}
+        known, seed = {(p.address, p.term) for p in certain}, acquisition.bench.stimuli.seed
+        others = [each for other, each in self._surprises.items() if other != seed]
+        self._surprises[seed] = surprises = dict[Hashable, float]()
+        for peak, surprise in _raised(acquisition):
+            at = own_code.get(peak.address)
+            key = ((at.owner or at, at.is_auxiliary) if at else peak.address), peak.term
+            before = max((each.get(key, -math.inf) for each in others), default=-math.inf)
+            surprises[key] = max(surprise, surprises.get(key, 0))
+            is_suspect = peak.address in only_summed or before + surprise >= SURPRISE_OF_A_SUSPECT
+            if (is_known := (peak.address, peak.term) in known) or is_suspect:
+                for each in (*others, surprises):  # they say nothing of the code after its repair
+                    each.pop(key, None)
+            if is_suspect and not is_known:
+                yield peak
 
 
 def leaks_of_proof(proof: ProofReport) -> list[Leak]:
@@ -102,25 +122,25 @@ def _part(addresses: NDArray[Any], column: int) -> int:
     return max(int(np.cumprod(before == before[:1]).sum()) - 1, 0)
 
 
-def _suspects(acquisition: Acquisition, certain: list[Peak]) -> Iterator[Peak]:
-    """Terms that more traces would show: too many of their executions have a raised |t|, or their
-    instruction leaks in its sum alone. Finding them now saves a confirmation that fails."""
-    only_summed = {peak.address for peak in certain if peak.term is None}
-    only_summed -= {peak.address for peak in certain if peak.term is not None}
+def _raised(acquisition: Acquisition) -> Iterator[tuple[Peak, float]]:
+    """Terms with a high |t|, or a raised one in too many of their executions. Each comes with its
+    surprise: minus the logarithm of the chance of that, if it did not leak."""
     public = acquisition.disclosures()
     for number in range(len(acquisition.schedules)):
         test = Test((2 * number, 2 * number + 1), 1, False, 100, public)
         every = _evaluated(acquisition, test, ANY_DIFFERENCE).peaks
         executions = {(address, term): count for address, _, term, _, count in every}
         for peak in map(Peak._make, _evaluated(acquisition, test, RAISED_T).peaks):
-            if peak.term is None or (peak.address, peak.term) not in executions:
+            if peak.term is None or not (count := executions.get((peak.address, peak.term))):
                 continue  # a sum, or a time
-            usual, seen = CHANCE_OF_RAISED_T * executions[peak.address, peak.term], peak.exceeding
-            # Chernoff's bound. The peak rules out one chance value that a loop repeats.
-            is_rare = seen - usual + seen * math.log(usual / seen) < math.log(CHANCE_OF_A_SUSPECT)
-            stands_out = seen > usual and is_rare and abs(peak.t) > LEAST_PEAK
-            if stands_out or peak.address in only_summed:
-                yield peak
+            surprise = -math.log(count * math.erfc(min(abs(peak.t), 30) / math.sqrt(2)))
+            usual, seen = CHANCE_OF_RAISED_T * count, peak.exceeding
+            # Chernoff's bound. It is no measure of the surprise, as a loop may repeat one value.
+            is_rare = seen - usual + seen * math.log(usual / seen) < math.log(CHANCE_OF_SO_MANY)
+            if seen > usual and is_rare and abs(peak.t) > LEAST_PEAK:
+                surprise = max(surprise, SURPRISE_OF_A_SUSPECT / 2)
+            if surprise > LEAST_SURPRISE:
+                yield peak, surprise
 
 
 def survey(bench: Bench, workers: Workers) -> dict[int, bool]:

@@ -2,74 +2,65 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from leakbench import _engine
 from leakbench.capture.bench import Bench
-from leakbench.capture.emulator.acquisition import Acquisition, ClassBatch
 from leakbench.capture.emulator.target import Emulator
 from leakbench.capture.inputs import sharing
 from leakbench.capture.inputs.batches import Schedule
 from leakbench.capture.inputs.stimuli import AS_WRITTEN, Stimulus
 from leakbench.capture.machine import Bytes, Transfer
 from leakbench.common.errors import TargetError
-from leakbench.common.progress import Progress
-from leakbench.common.simd import vector_path
 from leakbench.common.workers import Workers
 
 
-class _Untraced:
+class _Untraced(Emulator):
     def __init__(self, bench: Bench) -> None:
-        self.bench, self._emulator = bench, Emulator(bench, *AS_WRITTEN)
-        self._program = _engine.Program(self._emulator.specification, vector_path())
+        super().__init__(bench, *AS_WRITTEN)
 
     def close(self) -> None:
-        self._program.cancel()
+        self.cancel()
 
-    def run(self, stimulus: Stimulus, *reads: Transfer) -> _engine.Totals:
-        try:
-            return self._program.run(self._emulator.job(stimulus, reads))
-        except _engine.Fault as fault:
-            raise TargetError(f"{fault.args[1]} while the outputs were compared") from None
+    def buffers(self, stimulus: Stimulus) -> tuple[_engine.Totals, dict[str, Bytes]]:
+        """Every buffer after the call, inputs too."""
+        plain = replace(stimulus, expected={}, stand_ins=None)
+        return self._execute(plain, self.program.run, self.bench.buffers.by_name)
 
-    def buffers(self, stimulus: Stimulus) -> tuple[dict[str, Bytes], int]:
-        """Every buffer after the call, inputs too, and the cycles of all traces."""
-        buffers, traces = self.bench.buffers, len(stimulus.batch)
-        rows = {n: np.empty((traces, b.packing.size), np.uint8) for n, b in buffers.by_name.items()}
-        reads = [Transfer(False, self.bench.memory.addresses[name], rows[name]) for name in rows]
-        totals = self.run(
-            stimulus, returned := Transfer(True, 0, np.empty((traces, 8), "u1")), *reads
-        )
-        if buffers.returned:
-            rows[buffers.returned.name] = returned.rows[:, : buffers.returned.packing.size].copy()
-        return rows, totals.cycles
+    def read(self, stimulus: Stimulus, *reads: Transfer) -> _engine.Totals:
+        with self.faults_described():
+            return self.program.run(self.job(stimulus, reads))
 
 
-def compare(
-    original: Bench, rewritten: Bench, workers: Workers, progress: Progress | None
-) -> tuple[int, float]:
-    """Runs both on every trace of `rewritten`'s campaign. Returns how many those are, and the
-    original's mean cycles. Raises `TargetError` at the first difference."""
-    traces = rewritten.campaign.tables.test.traces
-    with (
-        closing(Acquisition(rewritten, workers, traces, 1)) as acquisition,
-        closing(_Untraced(original)) as old,
-        closing(_Untraced(rewritten)) as new,
-    ):
+class Comparison:
+    """The `check` of a run of the rewritten code: the original gets the same inputs."""
 
-        def one(job: ClassBatch) -> tuple[int, int]:
-            stimulus = rewritten.stimuli.prepare(job[1], *AS_WRITTEN)
-            expected, cycles = old.buffers(stimulus)
-            _check(rewritten, stimulus, expected, new.buffers(stimulus)[0])
-            return len(job[1]), cycles
+    def __init__(self, original: Bench, rewritten: Bench) -> None:
+        self._old, self._new = _Untraced(original), _Untraced(rewritten)
+        self._batches: dict[int, tuple[int, int]] = {}
+        """Their traces and cycles, by their first trace. A run may start again."""
 
-        done = total = 0
-        for count, cycles in workers.map(one, acquisition.batches(acquisition.pilot())):
-            done, total = done + count, total + cycles
-            if progress:
-                progress(done, traces * len(acquisition.schedules))
-    return done, round(total / done, 2)
+    def close(self) -> None:
+        self._old.close()
+        self._new.close()
+
+    def __call__(self, stimulus: Stimulus, actual: Mapping[str, Bytes]) -> None:
+        if stimulus.stand_ins:  # that call went on with another trace's public outputs
+            actual = self._new.buffers(stimulus)[1]
+        totals, expected = self._old.buffers(stimulus)
+        _check(self._new.bench, stimulus, expected, actual)
+        self._batches[int(stimulus.batch.indices[0])] = len(stimulus.batch), totals.cycles
+
+    @property
+    def traces(self) -> int:
+        return sum(traces for traces, _ in self._batches.values())
+
+    @property
+    def cycles(self) -> float:
+        """The original's mean."""
+        return round(sum(cycles for _, cycles in self._batches.values()) / max(self.traces, 1), 2)
 
 
 def _check(
@@ -96,10 +87,10 @@ def left_on_the_stack(bench: Bench, workers: Workers) -> list[int]:
     batch = next(Schedule(bench.stimuli.seed, 0, 2 * _engine.LANES).of_class(False, _engine.LANES))
     stimulus = bench.stimuli.prepare(batch, *AS_WRITTEN)
     with closing(_Untraced(bench)) as program:
-        if not (size := workers.call(lambda: program.run(stimulus)).stack_bytes + 3 & ~3):
+        if not (size := workers.call(lambda: program.read(stimulus)).stack_bytes + 3 & ~3):
             return []
         start = bench.memory.stack_top - bench.buffers.stack_bytes - size
         stack = Transfer(False, start, np.empty((len(batch), size), np.uint8))
-        workers.call(lambda: program.run(stimulus, stack))
+        workers.call(lambda: program.read(stimulus, stack))
     words = stack.rows.view("<u4")
     return [4 * int(n) - size for n in np.flatnonzero((words != words[0]).any(axis=0))]

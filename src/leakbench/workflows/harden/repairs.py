@@ -16,6 +16,7 @@ from leakbench.workflows.harden.draft import Draft, Linked
 from leakbench.workflows.harden.latches import CELL, PORT, Need
 from leakbench.workflows.harden.leftovers import Leftovers
 from leakbench.workflows.harden.measure import Leak
+from leakbench.workflows.harden.series import rest_of_the_series
 from leakbench.workflows.harden.wipes import EARLY_PORT, Wiper, is_store_first
 
 Replacements = dict[Instruction, rewrites.Replacement]
@@ -82,6 +83,9 @@ class Repairs:
         replacements = self._replacements(new, [*persistent, *(need for need, _ in within)])
         replacements |= self._around_foreign_code(linked, leaks)
         self._needs |= dict.fromkeys(new, are_faint)
+        if are_faint and new:
+            series = set(rest_of_the_series(self._draft, new, self._needs)) - self._futile
+            self._needs |= dict.fromkeys(series, True)
         if self._restructure(replacements):
             for (burst, place), part in within if are_faint else ():
                 self._needs |= {

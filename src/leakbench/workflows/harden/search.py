@@ -1,17 +1,25 @@
 """The search: short runs until the draft stops changing, and then a long one."""
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
 
+from leakbench.analysis.statistics.pipeline import Assessment
+from leakbench.capture.emulator.acquisition import Acquisition
 from leakbench.common.progress import Progress
 from leakbench.common.workers import Workers
 from leakbench.workflows.harden.draft import Draft, Linked
 from leakbench.workflows.harden.masks import MaskKeeper
-from leakbench.workflows.harden.measure import Leak, leaks_in
+from leakbench.workflows.harden.measure import Leak, Lookout
 from leakbench.workflows.harden.repairs import Repairs
+from leakbench.workflows.leakage.statistics import assess
 
 SHORT_TRACES = 2048
-MAX_RUNS = 100
+MAX_RUNS = 200
 """The search ends by itself, as nothing is tried twice. This bounds its time all the same."""
+
+
+class Changed(Exception):  # noqa: N818
+    """The draft is no longer the code that is running, so the rest of that run would be wasted."""
 
 
 class Search:
@@ -23,31 +31,45 @@ class Search:
         self._start()
 
     def _start(self) -> None:
-        self.repairs = Repairs(self._draft, self._workers)
+        self.repairs, self._lookout = Repairs(self._draft, self._workers), Lookout()
         self.leaks_remain = False
         """As far as the search can tell. It only decides how many traces the next test takes."""
         self._tidied: int | None = None
-        self._tested: int | None = None
-        """After how many restructurings these were last done."""
+        """After how many restructurings that was last done."""
+        self._had_a_long_run = False
 
     def unused_seed(self) -> int:
         self.seeds.append((self._test.seed + len(self.seeds)) % 2**64)
         return self.seeds[-1]
 
     def run(self) -> None:
-        """Also after `learn`. A wipe needs no second long run, as the confirmation tests it."""
-        changed = True
-        while changed:
-            self._settle()
-            if self._tested == self.repairs.restructurings:
+        """Also after any change. One long run does for a compilation, as the confirmation begins
+        like another."""
+        self._settle()
+        while not self._had_a_long_run and len(self.seeds) < MAX_RUNS:
+            self._had_a_long_run = True
+            with suppress(Changed):
+                self._long_run()
                 return
-            self._tested = self.repairs.restructurings
-            changed = len(self.seeds) < MAX_RUNS and self._round(is_long=True)[0]
+            self._settle()
+
+    def look(self, linked: Linked, run: Acquisition, assessment: Assessment) -> None:
+        """At a run of `linked` that is long, or will be. Raises `Changed` after a repair."""
+        if self.learn(linked, self._leaks(linked, run, assessment), are_faint=True):
+            raise Changed
+
+    def _leaks(self, linked: Linked, run: Acquisition, assessment: Assessment) -> list[Leak]:
+        """Suspects among few traces are mostly chance."""
+        is_long = 2 * assessment.smallest_class >= self._test.traces // 5
+        return self._lookout.leaks(run, assessment, linked.at, with_suspects=is_long)
 
     def _settle(self) -> None:
         while len(self.seeds) < MAX_RUNS:
-            changed, linked = self._round(is_long=False)
-            if not (changed or self._tidy(linked)):
+            linked, traces = self.repairs.link(), min(SHORT_TRACES, self._test.traces)
+            with closing(self._acquisition(linked, self.unused_seed(), traces)) as run:
+                run.run(self._progress)
+                leaks = self._lookout.leaks(run, assess(run, traces), linked.at, False)
+            if not (self.learn(linked, leaks, False) or self._tidy(linked)):
                 return
         self.repairs.link()
 
@@ -58,30 +80,39 @@ class Search:
         self._tidied = repairs.restructurings
         return any([repairs.doubt(), repairs.clear_for_the_caller(linked)])
 
-    def _round(self, is_long: bool) -> tuple[bool, Linked]:
-        linked = self.repairs.link()
-        # The long run is the one that `run` will make of the result.
-        leaks = self._leaks(linked, self._test.seed if is_long else self.unused_seed(), is_long)
-        if not all(leak.is_certain for leak in leaks):
-            # Chance makes suspects too, but hardly the same ones twice.
-            again = {leak[:2] for leak in self._leaks(linked, self.unused_seed(), is_long)}
-            leaks = [leak for leak in leaks if leak.is_certain or leak[:2] in again]
-        return self.learn(linked, leaks, is_long), linked
+    def _long_run(self) -> None:
+        """The one that `run` will make of the result. Only a value cuts it short: wipes can wait
+        until more are known, but would be lost when the source is compiled again."""
 
-    def _leaks(self, linked: Linked, seed: int, is_long: bool) -> list[Leak]:
+        def look_at_values(traces: int) -> None:
+            leaks = self._leaks(linked, run, assess(run, traces))
+            if any(leak.key == "value" for leak in leaks) and self._recompiles(linked, leaks, True):
+                raise Changed
+
+        linked, traces = self.repairs.link(), self._test.traces
+        with closing(self._acquisition(linked, self._test.seed, traces)) as run:
+            run.run(self._progress, at_stage=look_at_values)
+            self.look(linked, run, assess(run, traces))
+
+    def _acquisition(self, linked: Linked, seed: int, traces: int) -> Acquisition:
         bench = self._draft.seeded(linked.bench, seed)
-        traces = self._test.traces if is_long else min(SHORT_TRACES, self._test.traces)
-        return leaks_in(bench, self._workers, traces, linked.at, is_long, self._progress)
+        return Acquisition(bench, self._workers, traces, self._test.term_order)
+
+    def _recompiles(self, linked: Linked, leaks: Sequence[Leak], are_faint: bool) -> bool:
+        if changed := self._masks.compile_again(linked, leaks, are_faint):
+            self._draft.start_over()
+            self._start()
+        return changed
 
     def learn(self, linked: Linked, leaks: Sequence[Leak], are_faint: bool) -> bool:
         """Returns whether the draft changed."""
-        if self._masks.compile_again(linked, leaks, are_faint):
-            self._draft.start_over()
-            self._start()
+        if self._recompiles(linked, leaks, are_faint):
             return True
         own = [leak for leak in leaks if leak.key in ("value", "timing")]
         unmasked = {leak.address for leak in own if leak.key == "value" and leak.is_certain}
         repairable = [leak for leak in leaks if leak.address not in unmasked]
         changed = self.repairs.learn(linked, repairable, are_faint)
-        self.leaks_remain |= any(leak.is_certain for leak in (own if changed else leaks))
+        # A long run may tell the terms of a sum apart.
+        lasting = own if changed else [leak for leak in leaks if leak.term or are_faint]
+        self.leaks_remain |= any(leak.is_certain for leak in lasting)
         return changed

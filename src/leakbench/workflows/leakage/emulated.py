@@ -83,6 +83,7 @@ def _acquisition(bench: Bench, options: RunOptions) -> Iterator[Acquisition]:
         Workers(options.jobs) as workers,
         closing(Acquisition(bench, workers, test.traces, test.term_order, *options.mode)) as made,
     ):
+        made.check = options.check
         yield made
 
 
@@ -130,6 +131,8 @@ class _Run:
     def _look(self, traces: int, assessment: Assessment | None = None) -> None:
         """A point of the plot of max |t| against traces. It has no part in the verdict."""
         assessment = assessment or assess(self._acquisition, traces)
+        if self._options.on_look:
+            self._options.on_look(self._acquisition, assessment)
         orders = {score.order for score in assessment.terms if score.curves}
         tests = (test for test in assessment.results if test.variate == 1 and test.order in orders)
         self._growth[traces] = {

@@ -15,6 +15,9 @@ from leakbench.common.progress import Progress
 from leakbench.results.judge import Purpose
 
 if TYPE_CHECKING:
+    from leakbench.analysis.statistics.pipeline import Assessment
+    from leakbench.capture.emulator.acquisition import Acquisition
+    from leakbench.capture.emulator.target import Check
     from leakbench.results.bench import CaptureStatus
 
 Monitor = Callable[["CaptureStatus"], None]
@@ -30,6 +33,9 @@ class RunOptions:
     save: bool = False
     progress: Progress | None = None
     monitor: Monitor | None = None
+    check: Check | None = None
+    on_look: Callable[[Acquisition, Assessment], None] | None = None
+    """Sees the emulator's t-tests as the traces grow, and may raise to give the run up."""
 
     @property
     def purpose(self) -> Purpose:
