@@ -74,6 +74,11 @@ def _scanned(content: bytes) -> tuple[bool, list[bytes]]:
     return bool(_UNTRACKED.search(content)), _PROBED.findall(content)
 
 
+@lru_cache(maxsize=4096)
+def _joined(folder: Path, name: str) -> str:
+    return str(folder / name)
+
+
 class BuildCache:
     """For one build. Each has a scratch folder of another name, which is left out of the keys."""
 
@@ -95,7 +100,7 @@ class BuildCache:
         portable = [argument.replace(scratch, _SCRATCH) for argument in arguments]
         key = key_of(self._tools, str(folder), portable, _read(arguments[-1]))
         if known := self._store.get(key):
-            files = [str(folder / name.replace(_SCRATCH, scratch)) for name in json.loads(known)]
+            files = [_joined(folder, name.replace(_SCRATCH, scratch)) for name in json.loads(known)]
             state = self._state(files, arguments, folder, scratch)
             if state and (code := self._store.get(key_of(key, state))):
                 output.write_bytes(code)
@@ -107,7 +112,7 @@ class BuildCache:
         run([] if is_plain else ["-MD", "-MF", str(listing)])
         if not (names := [arguments[-1]] if is_plain else _dependencies(_read(listing))):
             return
-        files = [str(folder / name) for name in (*names, arguments[-1])]
+        files = [_joined(folder, name) for name in (*names, arguments[-1])]
         state = self._state(files, arguments, folder, scratch)
         # A file that was saved meanwhile may not be what the compiler read.
         if state and all(Path(file).stat().st_ctime_ns < started for file in files):
@@ -134,7 +139,7 @@ class BuildCache:
         contents = [content for content in map(_read, files) if content is not None]
         if len(contents) < len(files) or any(_scanned(content)[0] for content in contents):
             return None
-        places = {str(folder / name) for name in _search_folders(arguments)}
+        places = {_joined(folder, name) for name in _search_folders(arguments)}
         places |= {file.rpartition(os.sep)[0] for file in files}
         # The source is not searched for, but a file named by -include is, from the working folder.
         headers = set(files) - {arguments[-1]}
@@ -164,6 +169,7 @@ def _dependencies(listing: bytes | None) -> list[str]:
 
 def _read(path: str | Path) -> bytes | None:
     try:
-        return Path(path).read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except OSError:
         return None

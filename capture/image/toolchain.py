@@ -41,6 +41,8 @@ _CODE_FLAGS = {
         "-fno-sanitize=undefined",
         "-fomit-frame-pointer",
         "-fno-stack-protector",
+        # These name a routine in Zig's library, which brings a megabyte of debug information.
+        "-fno-unwind-tables",
         "-UNDEBUG",
         "-Qunused-arguments",
     ],
