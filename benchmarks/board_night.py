@@ -20,6 +20,7 @@ from leakbench.capture.boards.scope import Scope
 from leakbench.capture.boards.settings import TARGETS, Misbehaviour, load_settings
 from leakbench.capture.boards.software.board import SoftwareBoard
 from leakbench.capture.boards.software.usb import Handle
+from leakbench.common.table import keys_of
 
 CHANCE, PARTS = 0.003, 5
 spent: Counter[str] = Counter()
@@ -41,7 +42,7 @@ def account(owner: type, names: tuple[str, ...], key: str) -> None:
 
 
 def capture(campaign: str, target: str, traces: int, out: Path, chance: float) -> list[bytes]:
-    misbehave = dict.fromkeys(Misbehaviour.model_fields, chance)
+    misbehave = dict.fromkeys(keys_of(Misbehaviour), chance)
     board: Any = SoftwareBoard(load_settings(target, {"software": {"misbehave": misbehave}}))
     marks: dict[int, tuple[int, int]] = {}
 

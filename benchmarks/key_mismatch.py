@@ -74,7 +74,7 @@ class Target:
 
     def __init__(self, bench: Bench, fault: int | None = None) -> None:
         """`fault` is the number of one of the campaign's faults, which then strikes every call."""
-        self._emulator = Injector(bench, bench.campaign.tables.fault or Fault.model_construct())
+        self._emulator = Injector(bench, bench.campaign.tables.fault or Fault())
         self._space = None if fault is None else self._emulator.explore()
         self._fault = fault
         self._program = _engine.Program(self._emulator.specification, vector_path())

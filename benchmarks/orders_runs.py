@@ -23,6 +23,7 @@ from leakbench.capture.emulator.acquisition import Acquisition, Costs
 from leakbench.capture.inputs import sharing
 from leakbench.capture.inputs.batches import Batch
 from leakbench.capture.inputs.stimuli import Stimuli, Stimulus
+from leakbench.common.validation import validated
 from leakbench.common.workers import Workers
 from leakbench.workflows.leakage.emulated import run_emulated
 from leakbench.workflows.leakage.options import RunOptions
@@ -49,7 +50,7 @@ def build(campaign: str, shares: int, *changes: Changes) -> Bench:
     for data in content["data"].values():
         if "sharing" in data:
             data["sharing"] = data["sharing"] | {"shares": shares}
-    return Bench.of(Campaign(name, path, Tables.model_validate(content)))
+    return Bench.of(Campaign(name, path, validated(Tables, content, "tables")))
 
 
 def cost(bench: Bench, workers: Workers) -> Costs:

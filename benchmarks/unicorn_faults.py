@@ -218,7 +218,7 @@ class SkipCampaign:
 
     def __init__(self, bench: Bench, table: Fault | None = None) -> None:
         started = time.process_time()
-        self.bench, self.injector = bench, Injector(bench, table or Fault.model_construct())
+        self.bench, self.injector = bench, Injector(bench, table or Fault())
         self.injector.explore()
         self.faults = self.injector.choose()
         self.traces = self.injector.traces(np.arange(1))

@@ -129,7 +129,7 @@ class Bench:
             window_marks=marks,
             weights=self.model.weights,
             noise=self.model.noise_values(),
-            clears=self.model.clears.model_dump(),
+            clears=self.model.clears.dump(),
         )
 
 

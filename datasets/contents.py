@@ -1,19 +1,15 @@
 """What a reader is asked for, and what it finds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leakbench.common.location import Location
-
-if TYPE_CHECKING:
-    from leakbench.datasets.rows import Rows
+from leakbench.datasets.rows import Rows
 
 # Fields that mean the same in every format, so that an export is analysed like its source.
 FIXED_VALUE = "leakbench_fixed_value"

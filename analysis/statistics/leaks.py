@@ -1,7 +1,8 @@
 """From terms over the threshold to findings: one for each instruction and effect."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from leakbench import _engine
 from leakbench.analysis.statistics.terms import Peak, TermScore
@@ -12,8 +13,7 @@ from leakbench.results.findings import (
 )
 
 
-@dataclass(frozen=True)
-class Leak:
+class Leak(Struct, frozen=True):
     """A finding before it is located."""
 
     effect: str

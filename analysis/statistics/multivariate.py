@@ -1,11 +1,12 @@
 """The tests on pairs and triples of samples: their size, their limit, and their scores."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from math import comb
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from leakbench.analysis.statistics.scores import Score, curve_name
 from leakbench.analysis.statistics.sums import Doubles, Pair, Products
@@ -20,8 +21,7 @@ MAX_BYTES = 2 << 30
 BATCH_PRODUCTS = 1 << 34
 
 
-@dataclass(frozen=True)
-class Multivariate:
+class Multivariate(Struct, frozen=True):
     samples: int
     variates: tuple[int, ...]
     distance: int

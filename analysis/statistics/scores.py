@@ -1,17 +1,21 @@
 """Test statistics by sample, pair or triple, and the findings among them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leakbench.analysis.statistics.sums import Doubles
-from leakbench.datasets.contents import SampleMap
 from leakbench.results.findings import MAX_FINDINGS_OF_A_MAP, Finding, Point
+
+if TYPE_CHECKING:
+    from leakbench.datasets.contents import SampleMap
 
 Mask = NDArray[np.bool_]
 ANY_ORDER = 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from leakbench import _engine
 from leakbench.analysis.statistics.battery import Battery
@@ -14,8 +15,7 @@ from leakbench.analysis.statistics.totals import Map
 from leakbench.results.findings import COMBINED
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(Struct, frozen=True):
     classes: tuple[int, int]
     order: int
     scalib: bool

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 Sizes = tuple[int, int]
@@ -51,8 +51,7 @@ def detectable_effect(threshold: float, traces: float) -> float:
     return 2 * (threshold + NORMAL_95) / math.sqrt(traces)
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(Struct, frozen=True):
     """The one threshold of a run, over all of its tests."""
 
     alpha: float

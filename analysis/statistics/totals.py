@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import msgspec
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from leakbench.analysis.statistics.battery import Battery
@@ -31,15 +33,14 @@ class Batch:
     snr_values: Classes | None = None
 
 
-@dataclass
-class Totals:
+class Totals(Struct):
     moments: Moments
     halves: Moments | None
     """Class c has the halves 2c and 2c + 1."""
     products: Products | None
     histograms: Histograms | None
     snr: Moments | None
-    notes: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = msgspec.field(default_factory=Counter)
 
     def add(self, batch: Batch, parallel_map: Map = map) -> None:
         classes, kept = batch.classes, batch.classes != LEFT_OUT

@@ -1,9 +1,10 @@
 """The tests on single samples of whole traces, from the sums to their scores."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from leakbench.analysis.statistics.scores import ANY_ORDER, Mask, Score, curve_name
 from leakbench.analysis.statistics.sums import Doubles, Histograms, Moments, Pair
@@ -16,8 +17,7 @@ MIN_MEASURED_TRACES = 10
 CERTAIN = 1e9
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """The two classes of one fixed value."""
 
     moments: Moments

@@ -48,8 +48,8 @@ class Image:
         ):
             # Or callers would rely on the registers that a replaced function happens to spare.
             flags.append("-fno-ipa-ra")
-        firmware = tables.firmware.model_copy(update={"chip": chip})
-        tables = tables.model_copy(update={"firmware": firmware, "memory": Memory()})
+        firmware = tables.firmware.changed(chip=chip)
+        tables = tables.changed(firmware=firmware, memory=Memory())
         campaign = replace(campaign, tables=tables)
         generators = Bench.of(campaign).generators if tables.randomness.kinds else {}
         bench = Bench.of(campaign, flags, partial(_build, stopping, generators))

@@ -21,5 +21,5 @@ def emulated_outputs(
 
 def as_on_a_board(bench: Bench) -> Bench:
     """In a board's firmware, the replaced functions already jump to the generator."""
-    tables = bench.campaign.tables.model_copy(update={"randomness": Randomness()})
+    tables = bench.campaign.tables.changed(randomness=Randomness())
     return replace(bench, campaign=replace(bench.campaign, tables=tables), generators={})

@@ -29,7 +29,7 @@ def predicted_power(
         for _, key in _engine.TERMS
     ]
     ram = [(region.start, region.size) for region in (bench.chip.ram, *bench.chip.extra_ram)]
-    chip = _engine.Chip(settings.chip, image.flash, ram, (taps, LEAD, model.clears.model_dump()), 0)
+    chip = _engine.Chip(settings.chip, image.flash, ram, (taps, LEAD, model.clears.dump()), 0)
     chip.set_clock(settings.clock_hz)
     chip.run(limit := 3 * bench.campaign.tables.call.max_steps + CYCLES)
     server = Server(DirectPort(chip, limit))

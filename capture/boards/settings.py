@@ -4,23 +4,24 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import AfterValidator, Field, model_validator
+from typing import Annotated, Any, Literal
 
 from leakbench import _engine
 from leakbench.capture.campaign.models import Model, Response, read_model
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
-from leakbench.common.toml_file import CONFIGS, OneOrMore, Table, Whole
+from leakbench.common.table import After, Limits, OneOrMore, Table, Whole
+from leakbench.common.toml_file import CONFIGS
 
 TARGETS = ("cw-f303", "cw-f407")
 Changes = str | os.PathLike[str] | Mapping[str, Any]
 """A TOML file of settings, or its content."""
 
-Chance = Annotated[float, Field(ge=0, le=1)]
-Shape = Annotated[list[Annotated[float, Field(ge=-500, le=500)]], Field(min_length=4, max_length=4)]
-Cycle = Annotated[Whole, Field(ge=0, lt=1 << 30)]
+Chance = Annotated[float, Limits(ge=0, le=1)]
+Shape = Annotated[
+    list[Annotated[float, Limits(ge=-500, le=500)]], Limits(min_length=4, max_length=4)
+]
+Cycle = Annotated[Whole, Limits(ge=0, lt=1 << 30)]
 Defect = Literal["usb", "permission", "lock", "clock", "boot0", "serial", "trigger", "probe"]
 
 
@@ -38,26 +39,24 @@ class Misbehaviour(Table):
 
 class Software(Table):
     model: str
-    unit: Annotated[float, Field(gt=0, le=3)]
+    unit: Annotated[float, Limits(gt=0, le=3)]
     ripple: Shape
     # Each replaces the model's.
-    noise: Annotated[float, Field(ge=0, le=500)] | None = None
+    noise: Annotated[float, Limits(ge=0, le=500)] | None = None
     pulse: Shape | None = None
-    weights: dict[str, Annotated[float, Field(ge=0, le=100)]] = Field(default_factory=dict)
-    response: dict[str, Response] = Field(default_factory=dict)
-    device_id: Annotated[Whole, Field(ge=0, lt=1 << 12)] | None = None
+    weights: dict[str, Annotated[float, Limits(ge=0, le=100)]] = {}
+    response: dict[str, Response] = {}
+    device_id: Annotated[Whole, Limits(ge=0, lt=1 << 12)] | None = None
     scope: Literal["lite", "pro"] = "lite"
-    seed: Annotated[Whole, Field(ge=0, lt=1 << 64)] = 1
-    misbehave: Misbehaviour = Misbehaviour.model_construct()
-    defects: OneOrMore[Defect] = Field(default_factory=list)
+    seed: Annotated[Whole, Limits(ge=0, lt=1 << 64)] = 1
+    misbehave: Misbehaviour = Misbehaviour()
+    defects: OneOrMore[Defect] = []
 
-    @model_validator(mode="after")
-    def _known_terms(self) -> Self:
+    def _check_known_terms(self) -> None:
         known = {name for term in _engine.TERMS for name in term}
         for table, given in (("weights", self.weights), ("response", self.response)):
             for name in given.keys() - known:
                 raise ValueError(f"{table}: unknown key '{name}'{suggest(name, known)}")
-        return self
 
     @cached_property
     def chip(self) -> Model:
@@ -66,7 +65,7 @@ class Software(Table):
     def analogue(self) -> dict[str, Any]:
         """What decides the samples."""
         own = {"unit", "ripple", "noise", "pulse", "weights", "response", "seed"}
-        return self.model_dump(include=own) | {"model": self.chip.model_dump()}
+        return self.dump(*own) | {"model": self.chip.dump()}
 
 
 def _not_zero(percent: float) -> float:
@@ -75,41 +74,39 @@ def _not_zero(percent: float) -> float:
     return percent
 
 
-Percent = Annotated[float, Field(ge=-49.8, le=49.8), AfterValidator(_not_zero)]
+Percent = Annotated[float, Limits(ge=-49.8, le=49.8), After(_not_zero)]
 
 
 class Glitches(Table):
     kind: Literal["clock", "voltage", "strong-voltage"]
-    width: Annotated[list[Percent], Field(min_length=1, max_length=256)]
-    offset: Annotated[list[Percent], Field(min_length=1, max_length=256)]
-    repeat: Annotated[OneOrMore[Annotated[Whole, Field(ge=1, le=8192)]], Field(min_length=1)]
-    step: Annotated[Whole, Field(ge=1)]
+    width: Annotated[list[Percent], Limits(min_length=1, max_length=256)]
+    offset: Annotated[list[Percent], Limits(min_length=1, max_length=256)]
+    repeat: Annotated[OneOrMore[Annotated[Whole, Limits(ge=1, le=8192)]], Limits(min_length=1)]
+    step: Annotated[Whole, Limits(ge=1)]
 
 
-class Settings(Table):
+class Settings(Table, kw_only=True):
     chip: str
     chip_id: int
     loader_ids: list[int]
-    clock_hz: Annotated[Whole, Field(ge=4_000_000, le=24_000_000)]
+    clock_hz: Annotated[Whole, Limits(ge=4_000_000, le=24_000_000)]
     samples_per_cycle: Literal[1, 4]
     masks: Literal["seed", "rng"]
-    loader_baud: Annotated[Whole, Field(ge=1200, le=115_200)]
-    retries: Annotated[Whole, Field(ge=0, le=1000)]
-    reconnect_seconds: Annotated[Whole, Field(ge=0, le=86_400)]
+    loader_baud: Annotated[Whole, Limits(ge=1200, le=115_200)]
+    retries: Annotated[Whole, Limits(ge=0, le=1000)]
+    reconnect_seconds: Annotated[Whole, Limits(ge=0, le=86_400)]
     serial_number: str | None = None
-    gain_db: Annotated[float, Field(ge=-6.5, le=56)] | None = None
-    window_samples: Annotated[Whole, Field(ge=256)] | None = None
-    cycles: Annotated[list[Cycle], Field(min_length=2, max_length=2)] | None = None
+    gain_db: Annotated[float, Limits(ge=-6.5, le=56)] | None = None
+    window_samples: Annotated[Whole, Limits(ge=256)] | None = None
+    cycles: Annotated[list[Cycle], Limits(min_length=2, max_length=2)] | None = None
     glitch: Glitches
     software: Software
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_consistent(self) -> None:
         if self.cycles and self.cycles[0] >= self.cycles[1]:
             raise ValueError("cycles: the first should be below the second")
         if self.masks == "rng" and self.chip == "stm32f303":
             raise ValueError("masks: the STM32F303 has no RNG")
-        return self
 
 
 def read_changes(changes: Changes | None) -> dict[str, Any]:

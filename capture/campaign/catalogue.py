@@ -10,6 +10,7 @@ from leakbench.capture.campaign.tables import Tables
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
 from leakbench.common.paths import StrPath
+from leakbench.common.table import keys_of
 from leakbench.common.toml_file import CONFIGS
 
 
@@ -75,7 +76,7 @@ def may_be_a_campaign(path: Path) -> bool:
         return True
     if content.get("partial") is True:
         return False
-    telling = {"extends", *Tables.model_fields} - {"description", "test"}
+    telling = {"extends", *keys_of(Tables)} - {"description", "test"}
     if not content or any(key.lower() in telling for key in content):
         return True
     # A file that only changes [test] has nothing but `extends` to tell by, misspelt or misplaced.

@@ -2,13 +2,14 @@
 
 from itertools import pairwise
 
-from pydantic import Field
+from msgspec import field
 
 from leakbench.capture.campaign.file import Campaign
 from leakbench.capture.campaign.tables import Region
 from leakbench.common import toml_file
 from leakbench.common.errors import suggest
-from leakbench.common.toml_file import CONFIGS, Table
+from leakbench.common.table import Table
+from leakbench.common.toml_file import CONFIGS
 
 Device = tuple[int, int, int | str | tuple[int, int, int]]
 """The first and last address; a constant, a kind of register, or a setting's reset and `ready`."""
@@ -31,29 +32,29 @@ class Setting(Table):
     address: int
     size: int = 4
     reset: int = 0
-    ready: list[int] = Field([0, 0])
+    ready: list[int] = field(default_factory=lambda: [0, 0])
     """The bits that the chip confirms at once: one place higher, and two."""
 
 
 class Uarts(Table):
     """Serial ports whose output goes nowhere, and which receive nothing."""
 
-    addresses: list[int] = Field(default_factory=list)
+    addresses: list[int] = []
     status: int = 0
     """The offset of the register that reads as `idle`."""
     idle: int = 0
 
 
-class Chip(Table):
+class Chip(Table, kw_only=True):
     flash: Region
     ram: Region
     extra_ram: list[Region]
     trigger_port: int
     """The first of the `gpio_ports`."""
     gpio_ports: int = 1
-    uarts: Uarts = Uarts.model_construct()
+    uarts: Uarts = Uarts()
     rng: int | None = None
-    settings: list[Setting] = Field(default_factory=list)
+    settings: list[Setting] = []
 
     @property
     def regions(self) -> list[Region]:
@@ -87,8 +88,8 @@ def chip_of(campaign: Campaign) -> Chip:
         hint = suggest(name, files) or f"; the chips are {', '.join(files)}"
         raise campaign.error("firmware.chip", f"unknown chip '{name}'{hint}")
     chip = toml_file.validate(Chip, toml_file.read(files[name.lower()]), name)
-    changed = memory.model_fields_set - {"stack_size"}
-    chip = chip.model_copy(update={key: getattr(memory, key) for key in changed})
+    changed = set(memory.given) - {"stack_size"}
+    chip = chip.changed(**{key: getattr(memory, key) for key in changed})
     for low, high in pairwise(sorted(chip.regions, key=lambda region: region.start)):
         if low.end > high.start:
             raise campaign.error("memory", f"two regions overlap at {high.start:#010x}")

@@ -2,22 +2,21 @@
 
 import re
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from leakbench.common.errors import suggest
-from leakbench.common.toml_file import Table, Whole, whole
+from leakbench.common.table import After, Limits, Plain, Table, Whole, whole
 
 MAX_RAM_BYTES = 4 << 20
 MAX_SHARES = 32
 
 Values = NDArray[np.uint64]
 """Unshared elements or their shares, as the bits that the type holds."""
-Extent = Annotated[Whole, Field(ge=1, le=MAX_RAM_BYTES)]
-Offset = Annotated[Whole, Field(ge=0, lt=MAX_RAM_BYTES)]
+Extent = Annotated[Whole, Limits(ge=1, le=MAX_RAM_BYTES)]
+Offset = Annotated[Whole, Limits(ge=0, lt=MAX_RAM_BYTES)]
 
 
 def symbol_name(name: str) -> str:
@@ -29,19 +28,17 @@ def symbol_name(name: str) -> str:
     return name
 
 
-Symbol = Annotated[str, AfterValidator(symbol_name)]
+Symbol = Annotated[str, After(symbol_name)]
 
 
 class Sharing(Table):
-    mod: Annotated[Whole, Field(ge=2, le=1 << 64)] | None = None
+    mod: Annotated[Whole, Limits(ge=2, le=1 << 64)] | None = None
     xor: bool = False
-    shares: Annotated[Whole, Field(ge=1, le=MAX_SHARES)] = 2
+    shares: Annotated[Whole, Limits(ge=1, le=MAX_SHARES)] = 2
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_one_kind(self) -> None:
         if self.xor == (self.mod is not None):
             raise ValueError("give either mod = Q or xor = true")
-        return self
 
 
 def _field_width(value: Any) -> bool | int:
@@ -65,8 +62,8 @@ class Layout(Table):
     share_stride: Extent | None = None
     block_stride: Extent | None = None
     bit_planes: bool = False
-    packed: Annotated[bool | int, PlainValidator(_field_width)] = False
-    rotate: Annotated[int | list[int], PlainValidator(_rotations)] = 0
+    packed: Annotated[bool | int, Plain(_field_width)] = False
+    rotate: Annotated[int | list[int], Plain(_rotations)] = 0
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -77,22 +74,20 @@ class Layout(Table):
             raise ValueError(f"{choices}, not '{value}'{suggest(value, named)}")
         return named[value] if isinstance(value, str) else value
 
-    @model_validator(mode="after")
-    def _one_kind_of_word(self) -> Self:
+    def _check_one_kind_of_word(self) -> None:
         if self.packed and (self.bit_planes or self.rotate):
             raise ValueError("packed excludes bit_planes and rotate")
-        return self
 
 
 class Data(Table):
     role: Literal["secret", "public", "known", "random", "output"]
     type: str
     sharing: Sharing | None = None
-    layout: Layout = Layout.model_construct()
-    bits: Annotated[Whole, Field(ge=1, le=64)] | None = None
-    below: Annotated[Whole, Field(ge=1, le=1 << 64)] | None = None
+    layout: Layout = Layout()
+    bits: Annotated[Whole, Limits(ge=1, le=64)] | None = None
+    below: Annotated[Whole, Limits(ge=1, le=1 << 64)] | None = None
     fixed: Any = None
-    fixed_values: Annotated[list[Any], Field(min_length=1, max_length=16)] | None = None
+    fixed_values: Annotated[list[Any], Limits(min_length=1, max_length=16)] | None = None
     value: Any = None
     struct: str | None = None
     symbol: Symbol | None = None
@@ -178,8 +173,7 @@ class Data(Table):
             raise ValueError(f"the hex text has {len(raw)} bytes, and {self.type} has {needed}")
         return list(np.frombuffer(raw, self.dtype).tolist())
 
-    @model_validator(mode="after")
-    def _keys_suit_the_role(self) -> Self:
+    def _check_keys_suit_the_role(self) -> None:
         roles = {
             "fixed": "secret",
             "fixed_values": "secret",
@@ -188,17 +182,15 @@ class Data(Table):
             "public": "output",
         }
         for key, role in roles.items():
-            if key in self.model_fields_set and self.role != role:
+            if key in self.given and self.role != role:
                 raise ValueError(f'{key} needs role = "{role}"')
         for keys in ({"fixed", "fixed_values"}, {"struct", "symbol", "in_place"}):
-            if len(both := sorted(keys & self.model_fields_set)) > 1:
+            if len(both := sorted(keys & set(self.given))) > 1:
                 raise ValueError(f"{' and '.join(both)} exclude each other")
         if self.offset is not None and not (self.struct or self.symbol or self.in_place):
             raise ValueError("offset needs struct, symbol or in_place")
-        return self
 
-    @model_validator(mode="after")
-    def _numbers_fit_the_type(self) -> Self:
+    def _check_numbers_fit_the_type(self) -> None:
         if self.count > MAX_RAM_BYTES * (8 if self.layout.bit_planes or self.layout.packed else 1):
             raise ValueError(f"{self.type} is larger than the limit of {MAX_RAM_BYTES >> 20} MiB")
         # Shares with the sign bit set would be read back as negative, which only 2^k forgives.
@@ -210,11 +202,10 @@ class Data(Table):
             raise ValueError("bits and sharing.mod exclude each other")
         if self.highest >= self.modulus:
             raise ValueError(f"below should be at most {self.modulus}")
-        key = next(iter(self.model_fields_set & {"value", "fixed_values"}), "fixed")
+        key = next(iter(set(self.given) & {"value", "fixed_values"}), "fixed")
         for choice in self.choices:
             try:
                 if choice != "random":
                     self.elements(choice)
             except ValueError as error:
                 raise ValueError(f"{key}: {error}") from None
-        return self

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from msgspec import field
 
 from leakbench.capture.campaign.data_table import Symbol
-from leakbench.common.toml_file import OneOrMore, Table, Whole
+from leakbench.common.table import After, Before, Limits, NotEmpty, OneOrMore, Table, Whole
 
 MAX_RUNS, MAX_PAIRS = 200_000_000, 5_000_000
 SPARE_INSTRUCTIONS = 10_000
@@ -29,7 +29,7 @@ def _lines(text: str) -> str:
 
 
 class Rule(Table):
-    when: Annotated[str, Field(min_length=1)] | None = None
+    when: Annotated[str, Limits(min_length=1)] | None = None
     reaches: Symbol | None = None
 
     @classmethod
@@ -40,54 +40,50 @@ class Rule(Table):
     def is_function(self) -> bool:
         return bool(re.search(r"\.py\s*:", self.when or "", re.IGNORECASE))
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_one_kind(self) -> None:
         if (self.when is None) == (self.reaches is None):
             raise ValueError("give either when or reaches")
-        return self
 
 
 def listed_rules(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
-Rules = Annotated[list[Rule], BeforeValidator(listed_rules)]
+Rules = Annotated[list[Rule], Before(listed_rules)]
 
 
 class SafeError(Table):
-    secret: OneOrMore[str] = Field(default_factory=list)
-    keys: Annotated[Whole, Field(ge=64, le=65_536)] = 256
-    certainty: Annotated[float, Field(ge=0.5, le=1)] = 0.95
+    secret: OneOrMore[str] = []
+    keys: Annotated[Whole, Limits(ge=64, le=65_536)] = 256
+    certainty: Annotated[float, Limits(ge=0.5, le=1)] = 0.95
     scheme: str | None = None
 
 
 class Fault(Table):
     model: Literal["skip", "bit-flip", "stuck-at-0", "stuck-at-1", "random"] = "skip"
-    length: OneOrMore[Annotated[Whole, Field(ge=1, le=64)]] = Field([1], min_length=1)
+    length: NotEmpty[Annotated[Whole, Limits(ge=1, le=64)]] = field(default_factory=lambda: [1])
     on: str = "result"
-    width: Annotated[Whole, Field(ge=1, le=32)] | None = None
-    function: OneOrMore[Symbol] = Field(default_factory=list)
-    lines: OneOrMore[Annotated[str, AfterValidator(_lines)]] = Field(default_factory=list)
+    width: Annotated[Whole, Limits(ge=1, le=32)] | None = None
+    function: OneOrMore[Symbol] = []
+    lines: OneOrMore[Annotated[str, After(_lines)]] = []
     at: Literal["first", "every"] | None = None
-    samples: Annotated[Whole, Field(ge=1, le=MAX_RUNS)] | None = None
+    samples: Annotated[Whole, Limits(ge=1, le=MAX_RUNS)] | None = None
     pairs: bool = False
-    repeats: Annotated[Whole, Field(ge=1, le=65_536)] | None = None
-    probability: Annotated[float, Field(ge=0.001, le=1)] = 1
-    max_instructions: Annotated[Whole, Field(ge=1, le=1_000_000_000)] | None = None
-    detected: Rules = Field(default_factory=list)
-    exploitable: Rules = Field(default_factory=list)
+    repeats: Annotated[Whole, Limits(ge=1, le=65_536)] | None = None
+    probability: Annotated[float, Limits(ge=0.001, le=1)] = 1
+    max_instructions: Annotated[Whole, Limits(ge=1, le=1_000_000_000)] | None = None
+    detected: Rules = []
+    exploitable: Rules = []
     safe_error: SafeError | None = None
 
-    @model_validator(mode="after")
-    def _keys_suit_the_model(self) -> Self:
+    def _check_keys_suit_the_model(self) -> None:
         others = {"on", "width"} if self.model == "skip" else {"length"}
-        if unused := sorted(self.model_fields_set & others):
+        if unused := sorted(set(self.given) & others):
             raise ValueError(f'{unused[0]} has no effect with model = "{self.model}"')
         if self.pairs and not self.samples:
             raise ValueError("pairs are sampled; say how many, as in samples = 100_000")
         if self.pairs and (self.samples or 0) > MAX_PAIRS:
             raise ValueError(f"at most {MAX_PAIRS:,} pairs can be sampled")
-        return self
 
     def hang_limit(self, instructions: int) -> int:
         """For a call of that many `instructions`."""

@@ -1,19 +1,23 @@
 """A campaign: its tables, and the file that its paths are relative to."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leakbench.capture.campaign import flags, paths
-from leakbench.capture.campaign.compile_commands import CompileCommands
 from leakbench.capture.campaign.data_table import Sharing
 from leakbench.capture.campaign.layers import Layers, blame
 from leakbench.capture.campaign.libraries import with_libraries
 from leakbench.capture.campaign.tables import Firmware, Tables, Test
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError
+
+if TYPE_CHECKING:
+    from leakbench.capture.campaign.compile_commands import CompileCommands
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Campaign:
         shares: int | None = None,
         fault: Mapping[str, Any] | None = None,
         firmware: Mapping[str, Any] | None = None,
-    ) -> "Campaign":
+    ) -> Campaign:
         """Read the file. `test` and `fault` replace keys of theirs, `shares` every share count.
         `firmware` is from `flags.given`."""
         layers = Layers.read(path)
@@ -70,12 +74,14 @@ class Campaign:
     def compile_commands(self) -> CompileCommands | None:
         if not (table := self.tables.firmware).compile_commands:
             return None
+        from leakbench.capture.campaign.compile_commands import CompileCommands
+
         with self.blaming("firmware.compile_commands"):
             return CompileCommands(self.resolve(table.compile_commands), table.compile_output)
 
     def _compiler(self) -> dict[str, str]:
         """That of the project's own build, unless the campaign names one."""
-        is_named = "compiler" in self.tables.firmware.model_fields_set
+        is_named = "compiler" in self.tables.firmware.given
         commands = None if is_named else self.compile_commands()
         return {"compiler": "gcc"} if commands and commands.is_for_gcc else {}
 

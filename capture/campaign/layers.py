@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from msgspec import Struct
 
 from leakbench.capture.campaign.catalogue import bundled_files
 from leakbench.capture.campaign.paths import rebase, resolve
 from leakbench.capture.campaign.tables import Text
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
-from leakbench.common.toml_file import AnyTable, OneOrMore, Table
+from leakbench.common.table import AnyTable, OneOrMore, Table, keys_of
 
 MAX_FILES = 64
 
@@ -25,20 +24,19 @@ Content = dict[str, Any]
 class Directives(Table):
     """The keys that are about the file, and not about the campaign."""
 
-    extends: OneOrMore[Text] = Field(default_factory=list)
-    remove: OneOrMore[Text] = Field(default_factory=list)
+    extends: OneOrMore[Text] = []
+    remove: OneOrMore[Text] = []
     partial: bool = False
 
 
-@dataclass
-class Layers:
+class Layers(Struct):
     """What the files say together, with every path as the campaign's own file would write it."""
 
     path: Path
-    content: Content = field(default_factory=dict)
-    writers: dict[str, Path] = field(default_factory=dict)
+    content: Content = {}
+    writers: dict[str, Path] = {}
     """For each dotted key, the last file that wrote it or anything in it."""
-    _applied: set[Path] = field(default_factory=set)
+    _applied: set[Path] = set()
 
     @classmethod
     def read(cls, path: Path) -> "Layers":
@@ -62,7 +60,7 @@ class Layers:
 
     def _apply(self, path: Path, extended_by: tuple[Path, ...]) -> None:
         content = toml_file.read(path)
-        own = {key: content.pop(key) for key in Directives.model_fields if key in content}
+        own = {key: content.pop(key) for key in keys_of(Directives) if key in content}
         directives = toml_file.validate(Directives, own, path)
         if directives.partial and not extended_by:
             raise InputError(f"{path}: has partial = true, so it can only be extended")

@@ -2,28 +2,27 @@
 
 from collections.abc import Iterator
 
-from pydantic import Field
-
 from leakbench.capture.campaign.layers import Content, Layers, rebase_paths
 from leakbench.capture.campaign.paths import matches, resolve
 from leakbench.capture.campaign.tables import Defines, Text
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
-from leakbench.common.toml_file import CONFIGS, OneOrMore, Table
+from leakbench.common.table import OneOrMore, Table, keys_of
+from leakbench.common.toml_file import CONFIGS
 
 BUNDLED_LIBRARIES = CONFIGS / "bases" / "libraries.toml"
 
 
 class Library(Table):
-    sources: OneOrMore[Text] = Field(default_factory=list)
-    include: OneOrMore[Text] = Field(default_factory=list)
-    defines: Defines = Field(default_factory=dict)
-    libraries: OneOrMore[Text] = Field(default_factory=list)
+    sources: OneOrMore[Text] = []
+    include: OneOrMore[Text] = []
+    defines: Defines = {}
+    libraries: OneOrMore[Text] = []
 
 
 class Libraries(Table):
-    libraries: dict[str, Library] = Field(default_factory=dict)
-    firmware: Library = Library.model_construct()
+    libraries: dict[str, Library] = {}
+    firmware: Library = Library()
     """Those of its keys that a library has too."""
 
 
@@ -32,7 +31,7 @@ def with_libraries(layers: Layers) -> Content:
     content = dict(layers.content)
     firmware = content.get("firmware")
     firmware = dict(firmware) if isinstance(firmware, dict) else {}
-    shared = {key: firmware[key] for key in Library.model_fields if key in firmware}
+    shared = {key: firmware[key] for key in keys_of(Library) if key in firmware}
     own = layers.validate(
         Libraries, {"libraries": content.pop("libraries", {}), "firmware": shared}
     )

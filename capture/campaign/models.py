@@ -3,47 +3,47 @@
 from collections.abc import Callable
 from pathlib import Path
 from statistics import NormalDist
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from msgspec import field
 
 from leakbench import _engine
 from leakbench.capture.campaign.file import Campaign
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError, suggest
 from leakbench.common.response import LEAD, TAPS
-from leakbench.common.toml_file import CONFIGS, OneOrMore, Table, Whole
+from leakbench.common.table import Limits, OneOrMore, Table, Whole
+from leakbench.common.toml_file import CONFIGS
 
 NOISE_LEVELS = 4096
 MEASURED_CHIP = "stm32f303"
 """The bundled model that has a scope's noise and responses."""
 
 Latches = OneOrMore[Literal["latch A", "latch B", "latch C"]]
-Factor = Annotated[float, Field(ge=-100, le=100)]
-Response = Annotated[list[Factor], Field(min_length=1, max_length=TAPS)]
+Factor = Annotated[float, Limits(ge=-100, le=100)]
+Response = Annotated[list[Factor], Limits(min_length=1, max_length=TAPS)]
 
 
 class Clears(Table):
     """The latches that go to zero in a step that does not drive them."""
 
-    immediate: Latches = Field(default_factory=list)
-    idle: Latches = Field(default_factory=list)
+    immediate: Latches = []
+    idle: Latches = []
 
 
 class Model(Table):
     # The bounds keep a sample within 16 bits.
-    weights: Annotated[dict[str, Annotated[Whole, Field(ge=0, le=32)]], Field(min_length=1)]
-    noise: Annotated[float, Field(ge=0, le=4000)] = 0
+    weights: Annotated[dict[str, Annotated[Whole, Limits(ge=0, le=32)]], Limits(min_length=1)]
+    noise: Annotated[float, Limits(ge=0, le=4000)] = 0
     paired: bool = False
     """Compares pairs of traces that differ in the secret alone, and has no sample."""
-    clears: Clears = Field(default_factory=Clears)
-    response: dict[str, Response] = Field(default_factory=dict)
-    pulse: Annotated[list[Factor], Field(min_length=1, max_length=4)] = Field(
+    clears: Clears = field(default_factory=Clears)
+    response: dict[str, Response] = {}
+    pulse: Annotated[list[Factor], Limits(min_length=1, max_length=4)] = field(
         default_factory=lambda: [1.0]
     )
 
-    @model_validator(mode="after")
-    def _known_effects(self) -> Self:
+    def _check_known_effects(self) -> None:
         known = [key for _, key in _engine.TERMS if key != "timing"]
         for key in self.weights:
             if key == "timing":
@@ -56,7 +56,6 @@ class Model(Table):
             raise ValueError("weights: all are zero, so the sample would be empty")
         for key in self.response.keys() - self.weights.keys():
             raise ValueError(f"response: '{key}' has no weight{suggest(key, self.weights)}")
-        return self
 
     def shape(self, key: str) -> list[float]:
         """The factor on an effect's weight in each of `TAPS` cycles."""

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from leakbench.capture.campaign.data_table import Layout
-from leakbench.capture.campaign.fault_table import Rule, listed_rules
+from leakbench.capture.campaign.fault_table import listed_rules
 from leakbench.capture.campaign.layers import Directives
 from leakbench.capture.campaign.libraries import Library
-from leakbench.capture.campaign.tables import Argument, Firmware, Tables, Text, Window
-from leakbench.common.toml_file import OneOrMore, listed
+from leakbench.capture.campaign.tables import Firmware, Tables, Text
+from leakbench.common.table import OneOrMore, listed
 
-_SHORTHANDS: dict[type, list[JsonSchemaValue]] = {
-    Argument: [{"type": "string"}, {"type": "integer"}],
-    Layout: [{"enum": ["consecutive", "interleaved", "bit_planes", "packed"]}],
-    Rule: [{"type": "string"}],
-    Window: [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+_SHORTHANDS: dict[str, list[JsonSchemaValue]] = {
+    "Argument": [{"type": "string"}, {"type": "integer"}],
+    "Layout": [{"enum": ["consecutive", "interleaved", "bit_planes", "packed"]}],
+    "Rule": [{"type": "string"}],
+    "Window": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
 }
 _WHOLE = {
     "if": {"anyOf": [{"required": ["extends"]}, {"required": ["partial"]}]},
@@ -37,12 +36,12 @@ _BOUNDS |= {"multiple_of": "multipleOf"}
 
 
 class FirmwareKeys(Firmware):
-    libraries: OneOrMore[Text] = Field(default_factory=list)
+    libraries: OneOrMore[Text] = []
 
 
-class _File(Tables, Directives):
+class _File(Tables, kw_only=True):
     firmware: FirmwareKeys
-    libraries: dict[str, Library] = Field(default_factory=dict)
+    libraries: dict[str, Library] = {}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -52,7 +51,7 @@ class _AsWritten(GenerateJsonSchema):
         table = super().model_schema(schema) | {"additionalProperties": False}
         del table["title"]
         table.pop("required", None)  # another file may have the rest; see _WHOLE
-        shorthands = _SHORTHANDS.get(schema["cls"])
+        shorthands = _SHORTHANDS.get(schema["cls"].__name__)
         return {"anyOf": [table, *shorthands]} if shorthands else table
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
@@ -76,7 +75,11 @@ class _AsWritten(GenerateJsonSchema):
 
 def campaign_schema() -> dict[str, Any]:
     """The JSON Schema of campaign files. It checks keys and types, not how they fit together."""
-    schema = _with_standard_bounds(_File.model_json_schema(schema_generator=_AsWritten))
+    directives, schema = (
+        _with_standard_bounds(TypeAdapter(table).json_schema(schema_generator=_AsWritten))
+        for table in (Directives, _File)
+    )
+    schema["properties"] = directives["properties"] | schema["properties"]
     return {"$schema": _AsWritten.schema_dialect, "title": "leakbench campaign", **schema, **_WHOLE}
 
 

@@ -97,12 +97,12 @@ def _with_known_inputs_drawn(bench: Bench) -> Bench:
     """Twins share every draw, so here a known input can be fresh without acting as a mask."""
     tables = bench.campaign.tables
     drawn = {
-        name: data.model_copy(update={"role": "random"})
+        name: data.changed(role="random")
         for name, data in tables.data.items()
         if data.role == "known"
     }
     if not drawn:
         return bench
-    tables = tables.model_copy(update={"data": tables.data | drawn})
+    tables = tables.changed(data=tables.data | drawn)
     campaign = replace(bench.campaign, tables=tables)
     return replace(bench, stimuli=Stimuli(campaign, Buffers(campaign), known=drawn))

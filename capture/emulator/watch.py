@@ -45,7 +45,7 @@ class Sighting(NamedTuple):
 class Watcher:
     def __init__(self, bench: Bench) -> None:
         weights = dict.fromkeys(_CARRIERS, 1) | bench.model.weights
-        model = bench.model.model_copy(update={"weights": weights})
+        model = bench.model.changed(weights=weights)
         self._emulator = Emulator(replace(bench, model=model), False, False)
 
     def close(self) -> None:

@@ -170,7 +170,7 @@ class FaultSpace:
     def _cells_of(self, name: str) -> Numbers:
         """The address of each word of each share, if `name` is a buffer."""
         buffers = self._bench.buffers.by_name
-        if "on" not in self._table.model_fields_set or name not in buffers:
+        if "on" not in self._table.given or name not in buffers:
             if name not in (known := [*VALUES, *REGISTERS]):
                 choices = "; give result, load, store, a register or a buffer"
                 hint = suggest(name, [*known, *buffers]) or choices

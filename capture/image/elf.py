@@ -9,13 +9,14 @@ import struct
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from leakbench.capture.image.cache import remembered
 from leakbench.capture.image.names import file_and_name, in_full, plain, spellings, unspaced
@@ -30,8 +31,7 @@ EXPORT_PREFIX = "leakbench_export_"
 _SHF_ALLOC, _SHF_EXECINSTR, _PF_W = 2, 4, 2
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(Struct, frozen=True):
     address: int
     size: int
     """In memory, where zeros follow the content."""
@@ -39,8 +39,7 @@ class Segment:
     writable: bool
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(Struct, frozen=True):
     name: str
     address: int
     """Without the Thumb bit."""
@@ -66,8 +65,8 @@ def symbols_in(code: bytes) -> list[Symbol]:
 
 
 @remembered
-def _symbol_rows(code: bytes) -> list[list[Any]]:
-    return [list(vars(symbol).values()) for symbol in _symbols(parsed(code))]
+def _symbol_rows(code: bytes) -> list[Any]:
+    return list(map(astuple, _symbols(parsed(code))))
 
 
 def _symbols(elf: ELFFile) -> Iterator[Symbol]:

@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from leakbench.capture.image.cache import remembered
 from leakbench.capture.image.elf import parsed
@@ -21,8 +23,7 @@ _ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which stands for any
 _BOOLEAN, _FLOAT, _SIGNED = 0x02, 0x04, (0x05, 0x06)  # DW_ATE_*
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     """Integers of one type, side by side."""
 
     name: str
@@ -31,8 +32,7 @@ class Run:
     offset: int = 0
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Struct, frozen=True):
     name: str
     runs: tuple[Run, ...]
     """One, or one for each field of a struct."""
@@ -42,14 +42,12 @@ class Parameter:
     """False for a pointer to some number of them."""
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, frozen=True):
     parameters: tuple[Parameter, ...]
     result: Run | None
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(Struct, frozen=True):
     """A parameter or result of any type, as far as the calling convention needs it."""
 
     name: str
@@ -72,8 +70,7 @@ class Operand:
     """Of an enumeration."""
 
 
-@dataclass(frozen=True)
-class Prototype:
+class Prototype(Struct, frozen=True):
     parameters: tuple[Operand, ...]
     result: Operand | None
 

@@ -170,7 +170,7 @@ class Vectors:
             for name, written in record.items():
                 if name not in tables:
                     raise ValueError(f"there is no [data.{name}]{suggest(name, tables)}")
-                if number == 0 and (unused := tables[name].model_fields_set & _OWN_VALUES):
+                if number == 0 and (unused := set(tables[name].given) & _OWN_VALUES):
                     raise ValueError(f"gives {name}, so data.{name}.{min(unused)} has no effect")
                 try:
                     columns.setdefault(name, []).append(tables[name].elements(written))

@@ -13,7 +13,7 @@ import pytest
 import leakbench
 from leakbench import cli
 from leakbench.capture.boards import settings
-from leakbench.common.toml_file import Table
+from leakbench.common.table import Table, keys_of
 from tests.boards.bench import board_of, gadget, run
 
 STEPS = [
@@ -181,7 +181,7 @@ def test_a_prebuilt_elf_is_for_the_emulator_only(project):
 def test_the_docs_name_every_setting_and_field():
     text = (Path(__file__).parents[2] / "docs" / "boards.md").read_text()
     tables = (v for v in Table.__subclasses__() if v.__module__ == settings.__name__)
-    names = {name for table in tables for name in table.model_fields} - {
+    names = {name for table in tables for name in keys_of(table)} - {
         "chip",
         "chip_id",
         "loader_ids",

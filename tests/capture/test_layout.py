@@ -10,6 +10,7 @@ import pytest
 import leakbench
 from leakbench.capture.campaign.data_table import Data
 from leakbench.capture.inputs.layout import Packing
+from leakbench.common.validation import validated
 from tests.project import XOR, Project, output, secret
 
 SOURCE = """
@@ -168,7 +169,7 @@ def test_the_number_of_shares_as_an_argument(project, shares):
 )
 def test_each_bit_is_packed_at_its_place(type, bits, layout):
     keys = secret(type, {"xor": True, "shares": 3}, bits=bits, layout=layout)
-    packing = Packing(data := Data.model_validate(keys))
+    packing = Packing(data := validated(Data, keys, "data"))
     shares = np.random.default_rng(1).integers(0, 1 << bits, (3, 4, data.count), np.uint64)
     rows, expected = packing.pack(list(shares)), np.zeros((4, 8 * packing.size), np.uint8)
     for (share, element, bit), place in np.ndenumerate(packing.places()):
@@ -178,7 +179,7 @@ def test_each_bit_is_packed_at_its_place(type, bits, layout):
 
 
 def test_coverage_matches_the_bytes_of_rotated_shares():
-    packing = Packing(Data.model_validate(secret(layout={"rotate": 8})))
+    packing = Packing(validated(Data, secret(layout={"rotate": 8}), "data"))
     read = packing.by_share(np.isin(np.arange(8), [0, 7]))
     assert read.tolist() == [[True, False, False, False]] * 2
 

@@ -10,6 +10,7 @@ from leakbench.capture.inputs import sharing
 from leakbench.capture.inputs.batches import Schedule
 from leakbench.capture.inputs.buffers import Buffers
 from leakbench.capture.inputs.stimuli import Stimuli
+from leakbench.common.validation import validated
 from tests.project import XOR, secret
 
 TRACES = 2000
@@ -125,7 +126,7 @@ def test_classes_are_balanced_and_the_same_however_they_are_batched(traces, size
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "i8", "u8"])
 @pytest.mark.parametrize("modulus", [3, 127, 255, 3329, 8380417, 1 << 13])
 def test_shares_of_any_type_combine_as_whole_numbers_do(dtype, modulus):
-    data = Data.model_validate(secret(type="u32[64]", sharing={"mod": modulus, "shares": 3}))
+    data = validated(Data, secret(type="u32[64]", sharing={"mod": modulus, "shares": 3}), "data")
     raw = np.random.default_rng(modulus).integers(0, 256, (3, 2, 64 * 8), np.uint8)
     raw[:, 0, :16] = [0] * 7 + [0x80] * 2 + [0xFF] * 7  # the ends of the types' ranges
     shares = raw > 127 if dtype == "?" else raw.view(dtype)

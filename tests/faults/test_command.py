@@ -10,6 +10,7 @@ import pytest
 import leakbench
 from leakbench import cli
 from leakbench.capture.campaign import fault_table
+from leakbench.common.table import keys_of
 from tests.leakbench.test_docs import words_in_code
 from tests.project import line_of, output, secret
 
@@ -63,7 +64,7 @@ def test_the_example_in_the_docs(project, monkeypatch, capsys):
     assert report["faults"]["exploitable"] > 0
     fields = {*report, *report["faults"], "effect", "example", "examples"}
     tables = (fault_table.Fault, fault_table.SafeError, fault_table.Rule)
-    keys = {key for table in tables for key in table.model_fields}
+    keys = {key for table in tables for key in keys_of(table)}
     options = {
         option
         for parameter in cli.commands.get_command(None, "fault").params[1:]

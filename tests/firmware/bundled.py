@@ -12,6 +12,7 @@ from leakbench.capture.campaign.libraries import with_libraries
 from leakbench.capture.campaign.tables import Tables
 from leakbench.capture.inputs.stimuli import Mode
 from leakbench.common.paths import StrPath
+from leakbench.common.validation import validated
 from leakbench.results.report import Report
 from leakbench.workflows.leakage import emulated
 from leakbench.workflows.leakage.options import RunOptions
@@ -51,7 +52,7 @@ def build(
     if shares:
         shared = (name for name, data in content["data"].items() if "sharing" in data)
         content = _merged(content, {"data": {n: {"sharing": {"shares": shares}} for n in shared}})
-    campaign = Campaign(name, path, Tables.model_validate(content))
+    campaign = Campaign(name, path, validated(Tables, content, "tables"))
     return Bench.of(campaign, every_file=WARNINGS_AS_ERRORS)
 
 

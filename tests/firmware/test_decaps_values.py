@@ -134,7 +134,7 @@ def test_768_runs_in_the_memory_of_the_f303():
 def test_key_gets_fresh_masks_and_keeps_its_value():
     tables = decapsulation(768).campaign.tables.data
     after = {
-        f"{name}_after": tables[name].model_dump(include={"type", "sharing", "layout"})
+        f"{name}_after": tables[name].dump("type", "sharing", "layout")
         | {"role": "output", "in_place": name}
         for name in "sz"
     }

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from leakbench import cli
+from leakbench.common.table import keys_of
 from leakbench.results import gate as result
 from leakbench.results.baseline import Baseline, Covered, Entry, Proof, Record, Tolerance
 from leakbench.workflows.gate import api
@@ -24,7 +25,7 @@ def test_every_key_option_and_field_is_described(repo):
     summary = repo.accept().as_dict()
     (campaign,) = summary["campaigns"]
     tables = (Baseline, Tolerance, Record, Entry, Covered, Proof)
-    words = {field.alias or name for table in tables for name, field in table.model_fields.items()}
+    words = {key for table in tables for key in keys_of(table)}
     words |= {
         option
         for parameter in cli.commands.get_command(None, "gate").params[1:]

@@ -4,6 +4,7 @@ import copy
 import re
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 from leakbench.capture.bench import Bench
@@ -136,10 +137,13 @@ def test_a_key_that_the_gate_does_not_know_is_recorded(accepted):
     bench = Bench.of(load(edited(accepted, {}).folder / "campaign.toml"))
     tables = bench.campaign.tables
 
-    class Tables(type(tables)):
+    def keys(table):
+        return msgspec.structs.asdict(table)
+
+    class Tables(type(tables), kw_only=True):
         call: Later
 
-    later = Tables.model_construct(**dict(tables) | {"call": Later(**dict(tables.call), rounds=2)})
+    later = Tables(**{**keys(tables), "call": Later(**keys(tables.call), rounds=2)})
     bench = replace(bench, campaign=replace(bench.campaign, tables=later))
     assert experiment_of(bench, str)["call.rounds"] == "2"
 

@@ -9,7 +9,7 @@ import pytest
 import leakbench
 from leakbench import cli
 from leakbench.capture.campaign import data_table, models, tables
-from leakbench.common.toml_file import Table
+from leakbench.common.table import Table, keys_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 CAMPAIGNS, REPORTS = ((DOCS / name).read_text("utf-8") for name in ("campaigns.md", "reports.md"))
@@ -56,10 +56,10 @@ def test_the_python_example(examples, capsys):
 def test_every_key_and_option_is_described():
     classes = [value for module in (tables, data_table, models) for value in vars(module).values()]
     keys = {
-        field.alias or name
+        key
         for table in classes
         if isinstance(table, type) and issubclass(table, Table) and table is not tables.Fault
-        for name, field in table.model_fields.items()
+        for key in keys_of(table)
     }
     options = {
         option

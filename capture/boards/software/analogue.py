@@ -26,7 +26,7 @@ def responses(software: Software) -> tuple[list[list[int]], int, dict[str, list[
         weight = WEIGHT_STEPS * weights.get(name, weights.get(key, 0))
         shape = shapes.get(name) or shapes.get(key) or chip.shape(key)
         taps.append([round(weight * tap) for tap in shape if weight])
-    return taps, LEAD, chip.clears.model_dump()
+    return taps, LEAD, chip.clears.dump()
 
 
 def cycles_of(offset: int, samples: int, rate: int) -> tuple[int, int]:

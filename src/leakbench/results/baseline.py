@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator
+from msgspec import field
 
-from leakbench.common.toml_file import OneOrMore, Table, Whole
+from leakbench.common.table import Limits, OneOrMore, Plain, Table, Whole
 
 MAX_PROOF_ORDER = 3
 
@@ -18,12 +18,12 @@ def _allowance(value: Any) -> int | str:
     raise ValueError(f'should be a whole number or a percentage such as "2.5%", not {value!r:.40}')
 
 
-Allowance = Annotated[int | str, PlainValidator(_allowance)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Count = Annotated[Whole, Field(ge=0)]
-Order = Annotated[Whole, Field(ge=0, le=6)]
+Allowance = Annotated[int | str, Plain(_allowance)]
+Amount = Annotated[float, Limits(ge=0, allow_inf_nan=False)]
+Count = Annotated[Whole, Limits(ge=0)]
+Order = Annotated[Whole, Limits(ge=0, le=6)]
 """0 is the chi-squared test."""
-Variate = Annotated[Whole, Field(ge=1, le=3)]
+Variate = Annotated[Whole, Limits(ge=1, le=3)]
 
 
 class Tolerance(Table):
@@ -32,7 +32,7 @@ class Tolerance(Table):
     random_bytes: Allowance | None = None
 
 
-class Entry(Table):
+class Entry(Table, kw_only=True):
     """A finding, in terms that outlast a move of its code."""
 
     function: str
@@ -43,9 +43,9 @@ class Entry(Table):
     """For the reader only."""
     source: str
     instruction: str
-    partner: str = Field("", alias="with")
+    partner: str = field(default="", name="with")
     context: str
-    size: Annotated[Amount, Field(gt=0)]
+    size: Annotated[Amount, Limits(gt=0)]
     reason: str = ""
 
 
@@ -53,7 +53,7 @@ class FaultRecord(Table):
     table: dict[str, Any]
     """The keys of the campaign's `[fault]` that differ from their defaults."""
     draws: Count = 1
-    sites: list[Entry] = Field(default_factory=list)
+    sites: list[Entry] = []
 
 
 class Covered(Table):
@@ -68,11 +68,11 @@ class Covered(Table):
 class Proof(Table):
     """What `prove` has to show."""
 
-    order: Annotated[Whole, Field(ge=1, le=MAX_PROOF_ORDER)] = 1
+    order: Annotated[Whole, Limits(ge=1, le=MAX_PROOF_ORDER)] = 1
     property: Literal["probing", "ni", "sni", "pini"] = "probing"
 
 
-class Record(Table):
+class Record(Table, kw_only=True):
     """A campaign's result, and the evidence behind it."""
 
     verdict: Literal["pass", "leak"]
@@ -83,7 +83,7 @@ class Record(Table):
     traces: Count
     fixed_values: Count
     orders: OneOrMore[Order]
-    variates: OneOrMore[Variate] = Field([1])
+    variates: OneOrMore[Variate] = field(default_factory=lambda: [1])
     max_distance: Count | None = None
     chi2: bool = False
     halves: bool = False
@@ -94,23 +94,23 @@ class Record(Table):
     shares: Count
     secret_bits: Count
     checked_outputs: Count
-    window: OneOrMore[str] = Field(default_factory=list)
+    window: OneOrMore[str] = []
     window_from: str = ""
     window_to: str = ""
-    untested: OneOrMore[str] = Field(default_factory=list)
+    untested: OneOrMore[str] = []
     cycles: Amount
     stack_bytes: Count
     random_bytes: Amount
-    tolerance: Tolerance = Tolerance.model_construct()
+    tolerance: Tolerance = Tolerance()
     proof: Proof | None = None
     coverage: Covered | None = None
-    experiment: dict[str, str] = Field(default_factory=dict)
+    experiment: dict[str, str] = {}
     """Every other key of the campaign that bears on the result. Empty in version 1."""
-    findings: list[Entry] = Field(default_factory=list)
+    findings: list[Entry] = []
     faults: FaultRecord | None = None
 
 
-class Baseline(Table):
+class Baseline(Table, kw_only=True):
     version: Literal[1, 2]
-    tolerance: Tolerance = Tolerance.model_construct()
+    tolerance: Tolerance = Tolerance()
     campaigns: dict[str, Record]

@@ -95,7 +95,7 @@ class CampaignResult:
 
     def as_dict(self) -> dict[str, Any]:
         records = {
-            key: record and record.model_dump(exclude={"findings", "tolerance", "faults"})
+            key: record and record.dump(without={"findings", "tolerance", "faults"})
             for key, record in (("before", self.before), ("after", self.after))
         }
         changes = [change.as_dict() for change in self.changes]

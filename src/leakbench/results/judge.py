@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec import Struct
+
 from leakbench.results.reasons import Gap, Reason
 from leakbench.results.report import OrderResult, Report, Verdict
 
@@ -33,8 +35,7 @@ class Evidence:
     """Empty until they have run, and `None` for a source that cannot run any."""
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Struct, frozen=True):
     verdict: Verdict
     gap: Reason | None
     """Why the verdict is inconclusive."""

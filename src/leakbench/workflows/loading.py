@@ -54,7 +54,7 @@ def load(
 def with_test(bench: Bench, **keys: Any) -> Bench:
     """The same firmware and inputs, with other keys in `[test]`."""
     tables = bench.campaign.tables
-    tables = tables.model_copy(update={"test": tables.test.model_copy(update=keys)})
+    tables = tables.changed(test=tables.test.changed(**keys))
     return replace(bench, campaign=replace(bench.campaign, tables=tables))
 
 

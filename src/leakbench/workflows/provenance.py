@@ -26,7 +26,7 @@ def settings_of(bench: Bench, mode: Mode) -> Settings:
         "masks_off": mode.masks_off,
         "random_vs_random": mode.random_vs_random,
         "expect": tables.test.expect,
-        "window": tables.test.window.model_dump(by_alias=True, exclude_defaults=True) or None,
+        "window": tables.test.window.dump_unusual() or None,
         "public_functions": tables.test.public,
         "public_outputs": [name for name, data in tables.data.items() if data.public],
     }
@@ -50,6 +50,6 @@ def campaign_provenance(bench: Bench) -> dict[str, Any]:
     """The part of the provenance that is known before the run."""
     return {
         "campaign": bench.campaign.name,
-        "tables": bench.campaign.tables.model_dump(mode="json", by_alias=True, exclude_unset=True),
+        "tables": bench.campaign.tables.dump_given(),
         "build": bench.firmware.elf.digest(),
     }

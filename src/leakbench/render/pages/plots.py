@@ -6,11 +6,11 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 RED, GREY = "#d1343a", "#888888"
@@ -19,8 +19,7 @@ MAX_VALUES = 1 << 22
 """A longer curve keeps the lowest and the highest value of each group of samples."""
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     label: str
     low: float
     high: float

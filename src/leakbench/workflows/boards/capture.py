@@ -81,7 +81,7 @@ class Capture:
             "simulated": rig.software is not None,
             "software_board": rig.software and rig.software.software.analogue(),
             "scope": rig.scope.name,
-            "board": rig.settings.model_dump(include=deciding),
+            "board": rig.settings.dump(*deciding),
             "traces": self.traces,
             "fixed_values": self.fixed_values,
             "settings": self._mode._asdict(),

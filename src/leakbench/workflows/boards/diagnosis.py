@@ -99,7 +99,7 @@ class _Doctor:
     def _trigger(self) -> str:
         rig = self._rig
         lengths = calibration.trigger_lengths(rig)
-        whole = rig.settings.model_copy(update={"cycles": None})
+        whole = rig.settings.changed(cycles=None)
         self._coverage = Coverage.of(
             rig.image.bench, rig.rehearsal, whole, lengths, rig.scope.buffer
         )

@@ -181,7 +181,7 @@ class _Run:
     def _cautions(self) -> Iterator[Reason]:
         tables = self._bench.campaign.tables
         yield from inlined_windows(self._bench)
-        if tables.devices or tables.memory.model_fields_set:
+        if tables.devices or tables.memory.given:
             yield Caution.EMULATOR_TABLES_IGNORED()
         if self._rig.rehearsal.reads_rng:
             yield Caution.READS_RNG()

@@ -28,7 +28,11 @@ def model_text(report: CalibrationReport, clears: Clears, credit: str | None = N
         f"# One unit of weight is {unit:.3g} in those traces.",
         f"noise = {noise / unit:.1f}",
         f"pulse = {_numbers(report.pulse)}",
-        *(f"clears.{when} = {json.dumps(latches)}" for when, latches in clears if latches),
+        *(
+            f"clears.{when} = {json.dumps(latches)}"
+            for when, latches in clears.dump().items()
+            if latches
+        ),
         "\n[weights]",
         *(
             f"{key} = {weight}" + " # unknown, so it stays tested" * (key not in present)

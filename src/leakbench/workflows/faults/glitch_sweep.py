@@ -69,7 +69,7 @@ class _Sweep:
             board={
                 "simulated": rig.software is not None,
                 "scope": rig.scope.name,
-                **rig.settings.model_dump(include={"clock_hz", "masks", "cycles", "glitch"}),
+                **rig.settings.dump("clock_hz", "masks", "cycles", "glitch"),
             },
         )
         try:
@@ -99,7 +99,7 @@ class _Sweep:
         draws_masks = rehearsal.mask_words or rehearsal.reads_rng
         masked = draws_masks or has_random_inputs(self._bench.campaign)
         repeats = self._table.repeats or (FEWEST_DRAWS if masked and self._table.exploitable else 1)
-        self._table = self._table.model_copy(update={"repeats": repeats})
+        self._table = self._table.changed(repeats=repeats)
         self._traces = self._traces[:repeats]
         settings = {**report.settings, "repeats": repeats}
         return replace(report, settings=settings, masks=masks_of(repeats) if masked else None)

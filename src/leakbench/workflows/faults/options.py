@@ -21,13 +21,13 @@ class FaultOptions:
 
     @property
     def table(self) -> Fault:
-        return self.campaign.tables.fault or Fault.model_construct()
+        return self.campaign.tables.fault or Fault()
 
     def blank_report(self, bench: Bench) -> FaultReport:
         tables = self.campaign.tables
         settings = {"call": tables.call.function, "seed": tables.test.seed}
         return FaultReport(
             campaign=self.campaign.name,
-            settings=settings | self.table.model_dump() | {"repeats": self.table.repeats or 1},
+            settings=settings | self.table.dump() | {"repeats": self.table.repeats or 1},
             firmware=firmware_of(bench),
         )

@@ -8,6 +8,7 @@ from typing import Any
 from leakbench.capture.campaign.fault_table import Fault
 from leakbench.common import toml_file
 from leakbench.common.errors import InputError
+from leakbench.common.table import whole
 from leakbench.results.baseline import (
     Baseline,
     Entry,
@@ -62,7 +63,7 @@ def update(
                 saved = latest.campaigns.get(old_name := old_names.get(name, name))
                 edited = saved and saved != known.get(old_name)
                 campaigns[name] = _with_edits(record, saved) if saved and edited else record
-            text = _as_text(latest.model_copy(update={"campaigns": campaigns}))
+            text = _as_text(latest.changed(campaigns=campaigns))
             # All or nothing, so that an interruption loses no reason either.
             partial.write_text(text, encoding="utf-8", newline="\n")
             if _content(path) == seen:
@@ -83,10 +84,10 @@ def _with_edits(record: Record, saved: Record) -> Record:
 
     faults = record.faults
     if faults and saved.faults:
-        faults = faults.model_copy(update={"sites": with_reasons(faults.sites, saved.faults.sites)})
+        faults = faults.changed(sites=with_reasons(faults.sites, saved.faults.sites))
     findings = with_reasons(record.findings, saved.findings)
     edits = {"tolerance": saved.tolerance, "proof": saved.proof or record.proof}
-    return record.model_copy(update=edits | {"findings": findings, "faults": faults})
+    return record.changed(**edits | {"findings": findings, "faults": faults})
 
 
 def _as_text(baseline: Baseline) -> str:
@@ -97,17 +98,17 @@ def _as_text(baseline: Baseline) -> str:
         for key in table.keys() & {"weights", "proof", "coverage"}:
             values, table[key] = table[key], tomlkit.inline_table()
             table[key].update(sorted(values.items()))
-    tolerance = baseline.tolerance.model_dump(exclude_none=True)
+    tolerance = baseline.tolerance.dump_unusual()
     content = {"version": VERSION, "tolerance": tolerance, "campaigns": campaigns}
     return HEADER + tomlkit.dumps(content)
 
 
 def _as_toml(record: Record) -> dict[str, Any]:
-    table = record.model_dump(by_alias=True, exclude_defaults=True)
+    table = record.dump_unusual()
     for key in ("cycles", "random_bytes"):
-        table[key] = toml_file.whole(table[key])
+        table[key] = whole(table[key])
     if record.proof:
-        table["proof"] = record.proof.model_dump()
+        table["proof"] = record.proof.dump()
     if record.findings:
         table["findings"] = _rows(record.findings)
     if record.faults and record.faults.sites:
@@ -116,8 +117,5 @@ def _as_toml(record: Record) -> dict[str, Any]:
 
 
 def _rows(entries: list[Entry]) -> list[dict[str, Any]]:
-    rows = (
-        entry.model_dump(by_alias=True, exclude_defaults=True) | {"reason": entry.reason}
-        for entry in entries
-    )
+    rows = (entry.dump_unusual() | {"reason": entry.reason} for entry in entries)
     return sorted(rows, key=lambda row: [str(value) for value in row.values()])

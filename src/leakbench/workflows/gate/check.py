@@ -63,9 +63,9 @@ class _Check:
         if subject.bench.campaign.tables.fault:
             injected = subject.inject()
             _require(injected.reasons[0] if injected.reason else None, Says.IN_FAULTS)
-            after = after.model_copy(update={"faults": fault_record(subject, injected)})
+            after = after.changed(faults=fault_record(subject, injected))
         if before:
-            after = after.model_copy(update={"tolerance": before.tolerance})
+            after = after.changed(tolerance=before.tolerance)
             self._changes += self._compare_records(before, after, injected)
             self._changes += (Change("cost", text) for text in overruns(before, after, tolerance))
         else:
@@ -78,7 +78,7 @@ class _Check:
         if injected and after.faults:
             accepted = before.faults if before else None
             faults, changes = compare_sites(subject, injected, accepted, after.faults, as_strong)
-            after = after.model_copy(update={"faults": faults})
+            after = after.changed(faults=faults)
             self._changes += changes
             self._notes += injected.warnings
         proof = (before.proof if before else None) or (_usual_proof(after) if prove else None)
@@ -92,7 +92,7 @@ class _Check:
             notes=tuple(self._notes),
             before=before,
             # With no record, an update cannot accept it.
-            after=None if refuted and self._update else after.model_copy(update={"proof": proof}),
+            after=None if refuted and self._update else after.changed(proof=proof),
         )
 
     def _refutations(self, proof: Proof) -> Iterator[Change]:
@@ -101,7 +101,7 @@ class _Check:
         causes = {at: cause for cause in report.causes for at in cause.findings}
         for position, finding in enumerate(report.findings):
             function = (finding.location and finding.location.function) or "the call"
-            message = Says.REFUTED(**proof.model_dump(), effect=finding.effect, function=function)
+            message = Says.REFUTED(**proof.dump(), effect=finding.effect, function=function)
             yield Change("refuted", message, finding, cause=causes.get(position))
 
     def _compare_records(
@@ -146,7 +146,7 @@ class _Check:
             self._notes.append(Says.FAINT(count=faint))
         findings = comparison.entries()
         verdict = "leak" if findings else "pass"
-        return after.model_copy(update={"findings": findings, "verdict": verdict})
+        return after.changed(findings=findings, verdict=verdict)
 
 
 def _usual_proof(record: Record) -> Proof | None:

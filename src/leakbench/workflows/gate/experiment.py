@@ -48,8 +48,8 @@ def bare(symbol: str) -> str:
 def experiment_of(bench: Bench, inputs_digest: Callable[[str], str]) -> dict[str, str]:
     """`inputs_digest` stands for what a `[reference] inputs` function makes."""
     campaign, tables = bench.campaign, bench.campaign.tables
-    content = tables.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    content["model"] = bench.model.model_dump(mode="json", exclude_defaults=True)
+    content = tables.dump_unusual()
+    content["model"] = bench.model.dump_unusual()
     content["test"] = content.get("test", {}) | {"seed": tables.test.seed}
     content["firmware"] |= _build(bench)
     devices = content.get("devices", {}).values()
@@ -176,7 +176,7 @@ class Edit:
             key: self._among([getattr(before, key)], [getattr(after, key)])[0]
             for key in ("window_from", "window_to")
         }
-        return before.model_copy(update=lists | marks)
+        return before.changed(**lists | marks)
 
     def _among(self, then: Sequence[str], now: Sequence[str]) -> list[str]:
         fresh, names = [name for name in now if name not in then], []

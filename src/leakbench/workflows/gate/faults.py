@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from leakbench.capture.campaign.fault_table import Fault
+from leakbench.common.validation import validated
 from leakbench.render.wording import changes as wording
 from leakbench.render.wording.changes import Says
 from leakbench.results.baseline import FaultRecord, Record
@@ -19,7 +20,7 @@ def fault_record(subject: Subject, report: FaultReport) -> FaultRecord:
     table = subject.bench.campaign.tables.fault
     assert table
     return FaultRecord(
-        table=table.model_dump(exclude_defaults=True),
+        table=table.dump_unusual(),
         draws=report.settings["repeats"],
         sites=subject.entries(report),
     )
@@ -46,7 +47,7 @@ def compare_sites(
     for position in sorted(set(range(len(accepted))) - set(pairs.values())):
         changes.append(Change(gone, wording.absent(accepted[position]), before=accepted[position]))
     sites = identity.with_reasons(found, accepted, pairs)
-    return after.model_copy(update={"sites": sites}), changes
+    return after.changed(sites=sites), changes
 
 
 def fault_weakenings(before: Record, after: Record, instructions: int) -> Iterator[str]:
@@ -56,13 +57,13 @@ def fault_weakenings(before: Record, after: Record, instructions: int) -> Iterat
     if not after.faults:
         yield Says.NO_FAULTS()
         return
-    tables = [Fault.model_validate(each.table) for each in (before.faults, after.faults)]
+    tables = [validated(Fault, each.table, "fault") for each in (before.faults, after.faults)]
     # By default a longer call gets fewer draws, and that is no edit of the campaign.
     draws = max(before.faults.draws, tables[0].repeats or 1)
     if after.faults.draws < draws and any(table.repeats for table in tables):
         yield Says.FEWER(field="draws", now=after.faults.draws, then=draws)
     old, new = (
-        table.model_dump(exclude={"repeats"}) | {"max_instructions": table.hang_limit(instructions)}
+        table.dump(without={"repeats"}) | {"max_instructions": table.hang_limit(instructions)}
         for table in tables
     )
     # The experiment has the other keys, except in version 1.

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from leakbench.common.location import Location
 from leakbench.common.text import one_line
+from leakbench.common.validation import validated
 from leakbench.results.baseline import Entry
 from leakbench.results.findings import FaultFinding, Finding
 
@@ -46,7 +47,8 @@ def describe(
     ]
     # An exploitable fault has no traces, and no degrees.
     size = min(2 * finding.max_abs_t / math.sqrt(traces), MAX_SIZE) if traces else 1
-    return Entry.model_validate(
+    return validated(
+        Entry,
         {
             "function": function_name(place.function),
             "effect": finding.effect,
@@ -58,7 +60,8 @@ def describe(
             "with": _instruction(finding.partner) if finding.partner else "",
             "context": " ".join(context),
             "size": float(f"{size:.3g}"),
-        }
+        },
+        "entry",
     )
 
 
@@ -100,7 +103,7 @@ def with_reasons(
     found: Sequence[Entry], accepted: Sequence[Entry], pairs: Mapping[int, int]
 ) -> list[Entry]:
     return [
-        entry.model_copy(update={"reason": accepted[pairs[new]].reason}) if new in pairs else entry
+        entry.changed(reason=accepted[pairs[new]].reason) if new in pairs else entry
         for new, entry in enumerate(found)
     ]
 

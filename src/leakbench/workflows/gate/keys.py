@@ -20,7 +20,7 @@ PROBE_TRACES = 8
 def run_key(bench: Bench) -> str:
     """For the leakage test. It outlasts an edit that only moves lines."""
     campaign, elf = bench.campaign, bench.firmware.elf
-    tables = campaign.tables.model_dump(exclude={"description", "firmware", "fault"})
+    tables = campaign.tables.dump(without={"description", "firmware", "fault"})
     vectors = campaign.tables.reference.vectors
     functions = _users_functions(bench, tables)
     return key_of(
@@ -33,7 +33,7 @@ def run_key(bench: Bench) -> str:
         sorted((symbol.name, symbol.address, symbol.size) for symbol in elf.symbols),
         replace(bench.specification(), segments=[]),
         bench.memory.addresses,
-        bench.model,
+        bench.model.dump(),
         tables,
         vectors and campaign.resolve(vectors).read_bytes(),
         *(_probe(bench) if functions else ()),
@@ -42,7 +42,7 @@ def run_key(bench: Bench) -> str:
 
 
 def fault_key(bench: Bench, of_run: str) -> str:
-    table = bench.campaign.tables.model_dump(include={"fault"})
+    table = bench.campaign.tables.dump("fault")
     return key_of(of_run, table, *_modules(bench, "fault", _users_functions(bench, table)))
 
 

@@ -93,7 +93,7 @@ class Subject:
         return self._remembered(keys.fault_key(self.bench, self._key) if self._store else "", work)
 
     def prove(self, proof: Proof) -> ProofReport:
-        key = key_of(self._key, "proof", proof.model_dump())
+        key = key_of(self._key, "proof", proof.dump())
         if stored := self._stored(key):
             return cast(ProofReport, stored)
         from leakbench.workflows.prove.options import ProofOptions

@@ -106,7 +106,7 @@ def _campaign(draft: Draft, out: Path) -> str:
     for name, data in tables.data.items():
         if data.shares > 1:
             content["data"][name]["sharing"]["shares"] = data.shares
-    content["firmware"] = tables.firmware.model_dump(exclude_unset=True)  # with the options
+    content["firmware"] = tables.firmware.dump_given()  # with the options
     renamed = {source.path.name: source.name for source in changed}
     content = {k: v if k == "firmware" else _renamed(v, renamed) for k, v in content.items()}
     rebase_paths(content, campaign.folder, out)

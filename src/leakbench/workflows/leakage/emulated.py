@@ -33,7 +33,6 @@ from leakbench.capture.emulator.watch import function_costs
 from leakbench.capture.remarks import remarks
 from leakbench.common.errors import TargetError
 from leakbench.common.workers import Workers
-from leakbench.datasets.contents import SampleMap
 from leakbench.results.causes import Cause
 from leakbench.results.findings import Finding
 from leakbench.results.judge import MIN_CLASS_FOR_A_PASS, Evidence, Purpose, awaits_control
@@ -200,6 +199,8 @@ class _Run:
         explanations = self._acquisition.explain([leak.peak.column for leak in found])
         findings = [locate_leak(leak, explanations, self._locate) for leak in found]
         if addresses is not None:
+            from leakbench.datasets.contents import SampleMap
+
             places = {address: self._locate(address) for address in np.unique(addresses).tolist()}
             known = [leak.peak.address for leak in found]
             findings += scores.findings(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from leakbench.analysis.statistics.battery import Battery
 from leakbench.capture.campaign.file import Campaign
@@ -23,8 +25,7 @@ if TYPE_CHECKING:
 Monitor = Callable[["CaptureStatus"], None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class RunOptions(Struct, frozen=True, kw_only=True):
     campaign: Campaign
     jobs: int
     mode: Mode = AS_WRITTEN

@@ -36,7 +36,7 @@ def rated(
     chip = chip_of_model(model)
     # An effect that is tested and not summed counts as faint, and not as nothing.
     weights = {key: max(chip.weights.get(key, 0), 1) for key in chip.weights | model.weights}
-    responses = responses_of(chip.model_copy(update={"weights": weights}))
+    responses = responses_of(chip.changed(weights=weights))
     scope = severity.Scope(responses, chip.noise)
     sizes = [severity.size_of(finding.max_abs_t, traces) for finding in findings]
     # A change of path or time shows in the first trace that has it, whatever the noise.
