@@ -168,16 +168,17 @@ where
     #[inline(never)]
     fn issue_on_some_chips(mut self, shifted: impl FnOnce(&S) -> W) {
         let step = self.step;
-        let [a, b] = [step.a, step.b].map(|reg| self.state[reg].clone());
-        let [old_a, old_b] = [Latch::OperandA, Latch::OperandB].map(|x| self.state[x].clone());
-        self.leak(Term::LatchPair, &[[&a, &b]]);
-        self.leak(Term::OldANewB, &[[&old_a, &b]]);
-        self.leak(Term::OldBNewA, &[[&old_b, &a]]);
+        if step.terms.has(Term::LatchPair) {
+            self.sink.leak(step, Term::LatchPair, &[[&self.state[step.a], &self.state[step.b]]]);
+        }
+        self.meet(Term::OldANewB, Latch::OperandA, step.b);
+        self.meet(Term::OldBNewA, Latch::OperandB, step.a);
         self.drive_from(Term::ReadPort, Latch::ReadPort, step.d);
         if step.terms.has(Term::Shifter) {
             self.drive(Term::Shifter, Latch::Shifter, &shifted(self.state));
         }
         if step.terms.has(Term::MultiplierA) {
+            let [a, b] = [step.a, step.b].map(|reg| self.state[reg].clone());
             let inputs = [
                 (Term::MultiplierA, Latch::MultiplierA, &a),
                 (Term::MultiplierB, Latch::MultiplierB, &b),
@@ -236,9 +237,16 @@ where
     }
 
     #[inline(always)]
-    fn drive_from(&mut self, term: Term, latch: Latch, source: Reg) {
+    fn meet(&mut self, term: Term, latch: Latch, source: Reg) {
         if self.step.terms.has(term) {
             self.sink.leak(self.step, term, &[[&self.state[latch], &self.state[source]]]);
+        }
+    }
+
+    #[inline(always)]
+    fn drive_from(&mut self, term: Term, latch: Latch, source: Reg) {
+        if self.step.terms.has(term) {
+            self.meet(term, latch, source);
             self.state[latch] = self.state[source].clone().written_by(self.step.address);
         }
     }

@@ -4,9 +4,9 @@ use leakbench_moments::Level;
 
 #[cfg(target_arch = "x86_64")]
 use super::distance_x86 as x86;
-use super::{Aligned, Row, Simd};
+use super::{Aligned, Mask, Row, Simd};
 
-/// One small count per lane.
+/// One small count per lane, each at its [`Simd::place`].
 pub type Counts = Aligned<u8>;
 
 /// A sum in the low half and a sum of squares in the high half, so that one addition serves.
@@ -33,32 +33,67 @@ impl Sums {
 }
 
 impl Simd {
-    /// Writes the distance between `a` and a row or scalar `b`; zero where `keep` is 0, not 0xff.
+    /// Where a lane's count goes. x86 packs four vectors into one by 128-bit parts, and restoring
+    /// the order would take a sixth of the time.
     #[inline(always)]
-    pub fn distance(self, a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
+    pub fn place(self, lane: usize) -> usize {
+        let words = match self.0.level() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => 8,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 | Level::Avx512Popcount => 16,
+            _ => 4,
+        };
+        let (within, vector, part) = (lane % (4 * words), lane / words % 4, lane % words / 4);
+        lane - within + 16 * part + 4 * vector + lane % 4
+    }
+
+    /// 0xff for `lanes`, and zero for the others.
+    pub fn keep(self, lanes: Mask, out: &mut Counts) {
+        let selector = self.selector(lanes);
+        self.distance(selector.row().expect("a selector is a row"), Err(0), out);
+        out.0.iter_mut().for_each(|count| *count = if *count == 0 { 0 } else { u8::MAX });
+    }
+
+    /// Clears the counts that `keep` does not have, and sums the others.
+    #[inline(never)]
+    pub fn confine(self, counts: &mut Counts, keep: &Counts) -> Sums {
+        self.run(
+            counts,
+            #[inline(always)]
+            |counts| {
+                counts.0.iter_mut().zip(&keep.0).for_each(|(count, keep)| *count &= keep);
+                Sums::of(counts)
+            },
+        )
+    }
+
+    /// Writes the distance between `a` and a row or scalar `b`.
+    #[inline(always)]
+    pub fn distance(self, a: &Row, b: Result<&Row, u32>, out: &mut Counts) -> Sums {
         match self.0.level() {
-            Level::Portable => plain(a, b, keep, out),
+            Level::Portable => plain(a, b, out),
             #[cfg(target_arch = "x86_64")]
             // SAFETY: a `Simd` exists only for features that this CPU has.
-            Level::Avx2 => unsafe { x86::avx2::distance(a, b, keep, out) },
+            Level::Avx2 => unsafe { x86::avx2::distance(a, b, out) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Level::Avx512 => unsafe { x86::avx512::distance(a, b, keep, out) },
+            Level::Avx512 => unsafe { x86::avx512::distance(a, b, out) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Level::Avx512Popcount => unsafe { x86::avx512::by_instruction(a, b, keep, out) },
+            Level::Avx512Popcount => unsafe { x86::avx512::by_instruction(a, b, out) },
             #[cfg(target_arch = "aarch64")]
             // SAFETY: as above.
-            Level::Neon => unsafe { super::neon::distance(a, b, keep, out) },
+            Level::Neon => unsafe { super::neon::distance(a, b, out) },
         }
     }
 }
 
 #[inline(always)]
-fn plain(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
+fn plain(a: &Row, b: Result<&Row, u32>, out: &mut Counts) -> Sums {
     for (lane, out) in out.0.iter_mut().enumerate() {
         let b = b.map_or_else(|same| same, |row| row[lane]);
-        *out = (a[lane] ^ b).count_ones() as u8 & keep.0[lane];
+        *out = (a[lane] ^ b).count_ones() as u8;
     }
     Sums::of(out)
 }
@@ -89,12 +124,10 @@ mod tests {
                 a.iter_mut().chain(&mut b).for_each(|x| *x <<= 24);
                 a[LANES - 1] |= u32::from(seed % 3 == 0) << (seed % 24);
             }
-            let keep =
-                Aligned(random(2).map(|r| if seed % 2 == 1 && r % 2 == 0 { 0 } else { 255 }));
             for b in [Ok(&b), Err(0), Err(b[0])] {
                 let (mut fast, mut slow) = (Aligned([9; LANES]), Aligned([7; LANES]));
-                assert_eq!(simd.distance(&a, b, &keep, &mut fast), plain(&a, b, &keep, &mut slow));
-                assert_eq!(fast, slow);
+                assert_eq!(simd.distance(&a, b, &mut fast), plain(&a, b, &mut slow));
+                assert_eq!(from_fn(|lane| fast.0[simd.place(lane)]), slow.0);
             }
         }
     }

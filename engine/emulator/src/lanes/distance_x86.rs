@@ -14,17 +14,17 @@ macro_rules! by_table {
         }
 
         #[target_feature(enable = $features)]
-        pub fn distance(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
+        pub fn distance(a: &Row, b: Result<&Row, u32>, out: &mut Counts) -> Sums {
             match b {
-                Ok(b) => count(|i| xor(load(a, i), load(b, i)), keep, out),
-                Err(0) => count(|i| load(a, i), keep, out),
-                Err(b) => count(|i| xor(load(a, i), cast([b; WORDS])), keep, out),
+                Ok(b) => count(|i| xor(load(a, i), load(b, i)), out),
+                Err(0) => count(|i| load(a, i), out),
+                Err(b) => count(|i| xor(load(a, i), cast([b; WORDS])), out),
             }
         }
 
         #[inline]
         #[target_feature(enable = $features)]
-        fn count(vector: impl Fn(usize) -> Vector, keep: &Counts, out: &mut Counts) -> Sums {
+        fn count(vector: impl Fn(usize) -> Vector, out: &mut Counts) -> Sums {
             let (table, nibble) = (cast([NIBBLE_WEIGHTS; WORDS / 4]), cast([15u8; 4 * WORDS]));
             let weigh = |bits| look_up(table, and(bits, nibble));
             let bytes = |x| add8(weigh(x), weigh(shift16::<4>(x)));
@@ -35,15 +35,15 @@ macro_rules! by_table {
             let guess = or(vector(0), vector(1));
             let counted = if fits(guess, 0xff) {
                 let narrow = |[a, b, c, d]: [Vector; 4]| bytes(pack16(pack32(a, b), pack32(c, d)));
-                fits(pack(&vector, narrow, keep, out), 0xff)
+                fits(pack(&vector, narrow, out), 0xff)
             } else if fits(guess, 0xffff) {
                 let narrow =
                     |[a, b, c, d]: [Vector; 4]| halve(bytes(pack32(a, b)), bytes(pack32(c, d)));
-                fits(pack(&vector, narrow, keep, out), 0xffff)
+                fits(pack(&vector, narrow, out), 0xffff)
             } else if fits(guess, 0xff << 24) {
                 let top = |x, y| pack32(shift32::<24>(x), shift32::<24>(y));
                 let narrow = |[a, b, c, d]: [Vector; 4]| bytes(pack16(top(a, b), top(c, d)));
-                fits(pack(&vector, narrow, keep, out), 0xff << 24)
+                fits(pack(&vector, narrow, out), 0xff << 24)
             } else {
                 false
             };
@@ -51,7 +51,7 @@ macro_rules! by_table {
                 let wide = |[a, b, c, d]: [Vector; 4]| {
                     halve(halve(bytes(a), bytes(b)), halve(bytes(c), bytes(d)))
                 };
-                pack(&vector, wide, keep, out);
+                pack(&vector, wide, out);
             }
             sums(out)
         }
@@ -62,7 +62,6 @@ macro_rules! by_table {
         fn pack(
             vector: impl Fn(usize) -> Vector,
             count: impl Fn([Vector; 4]) -> Vector,
-            keep: &Counts,
             out: &mut Counts,
         ) -> Vector {
             let mut any = cast([0u32; WORDS]);
@@ -70,9 +69,7 @@ macro_rules! by_table {
                 let i = 4 * part;
                 let (a, b, c, d) = (vector(i), vector(i + 1), vector(i + 2), vector(i + 3));
                 any = or(any, or(or(a, b), or(c, d)));
-                let keep = cast(keep.0.as_chunks::<{ 4 * WORDS }>().0[part]);
-                out.0.as_chunks_mut::<{ 4 * WORDS }>().0[part] =
-                    cast(and(in_order(count([a, b, c, d])), keep));
+                out.0.as_chunks_mut::<{ 4 * WORDS }>().0[part] = cast(count([a, b, c, d]));
             }
             any
         }
@@ -100,9 +97,9 @@ pub mod avx2 {
         __m256i as Vector, _mm256_add_epi8 as add8, _mm256_add_epi16 as add16,
         _mm256_add_epi32 as add32, _mm256_and_si256 as and, _mm256_maddubs_epi16 as multiply8,
         _mm256_or_si256 as or, _mm256_packus_epi16 as pack16, _mm256_packus_epi32 as pack32,
-        _mm256_permutevar8x32_epi32, _mm256_sad_epu8 as add_eights, _mm256_shuffle_epi8 as look_up,
-        _mm256_slli_epi64 as up64, _mm256_srli_epi16 as shift16, _mm256_srli_epi32 as shift32,
-        _mm256_testz_si256, _mm256_xor_si256 as xor,
+        _mm256_sad_epu8 as add_eights, _mm256_shuffle_epi8 as look_up, _mm256_slli_epi64 as up64,
+        _mm256_srli_epi16 as shift16, _mm256_srli_epi32 as shift32, _mm256_testz_si256,
+        _mm256_xor_si256 as xor,
     };
 
     use bytemuck::must_cast as cast;
@@ -110,13 +107,6 @@ pub mod avx2 {
     use crate::lanes::{Counts, LANES, Row, Sums};
 
     by_table!("avx2");
-
-    /// Packing works within 128-bit parts; this restores the order of the lanes.
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn in_order(packed: Vector) -> Vector {
-        _mm256_permutevar8x32_epi32(packed, cast([0u32, 4, 1, 5, 2, 6, 3, 7]))
-    }
 
     #[inline]
     #[target_feature(enable = "avx2")]
@@ -130,11 +120,10 @@ pub mod avx512 {
         __m512i as Vector, _mm512_add_epi8 as add8, _mm512_add_epi16 as add16,
         _mm512_add_epi32 as add32, _mm512_and_si512 as and, _mm512_dpbusd_epi32 as add_products,
         _mm512_maddubs_epi16 as multiply8, _mm512_or_si512 as or, _mm512_packus_epi16 as pack16,
-        _mm512_packus_epi32 as pack32, _mm512_permutexvar_epi32, _mm512_popcnt_epi32,
-        _mm512_reduce_add_epi64, _mm512_sad_epu8 as add_eights, _mm512_shuffle_epi8 as look_up,
-        _mm512_slli_epi64 as up64, _mm512_srli_epi16 as shift16, _mm512_srli_epi32 as shift32,
-        _mm512_test_epi32_mask, _mm512_unpackhi_epi32, _mm512_unpacklo_epi32,
-        _mm512_xor_si512 as xor,
+        _mm512_packus_epi32 as pack32, _mm512_popcnt_epi32, _mm512_reduce_add_epi64,
+        _mm512_sad_epu8 as add_eights, _mm512_shuffle_epi8 as look_up, _mm512_slli_epi64 as up64,
+        _mm512_srli_epi16 as shift16, _mm512_srli_epi32 as shift32, _mm512_test_epi32_mask,
+        _mm512_unpackhi_epi32, _mm512_unpacklo_epi32, _mm512_xor_si512 as xor,
     };
 
     use bytemuck::must_cast as cast;
@@ -145,34 +134,26 @@ pub mod avx512 {
 
     #[inline]
     #[target_feature(enable = "avx512f")]
-    fn in_order(packed: Vector) -> Vector {
-        let order = cast([0u32, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]);
-        _mm512_permutexvar_epi32(order, packed)
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
     fn is_disjoint(a: Vector, b: Vector) -> bool {
         _mm512_test_epi32_mask(a, b) == 0
     }
 
     /// [`distance`] for a CPU that counts bits itself.
     #[target_feature(enable = "avx512f,avx512bw,avx512vpopcntdq,avx512vnni")]
-    pub fn by_instruction(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
+    pub fn by_instruction(a: &Row, b: Result<&Row, u32>, out: &mut Counts) -> Sums {
         match b {
-            Ok(b) => popcount(|i| xor(load(a, i), load(b, i)), keep, out),
-            Err(b) => popcount(|i| xor(load(a, i), cast([b; WORDS])), keep, out),
+            Ok(b) => popcount(|i| xor(load(a, i), load(b, i)), out),
+            Err(b) => popcount(|i| xor(load(a, i), cast([b; WORDS])), out),
         }
     }
 
     #[inline]
     #[target_feature(enable = "avx512f,avx512bw,avx512vpopcntdq,avx512vnni")]
-    fn popcount(vector: impl Fn(usize) -> Vector, keep: &Counts, out: &mut Counts) -> Sums {
+    fn popcount(vector: impl Fn(usize) -> Vector, out: &mut Counts) -> Sums {
         let halves = |i| pack32(_mm512_popcnt_epi32(vector(i)), _mm512_popcnt_epi32(vector(i + 1)));
         let (mut sums, mut squares) = (cast([0u32; WORDS]), cast([0u32; WORDS]));
         for (part, out) in out.0.as_chunks_mut::<64>().0.iter_mut().enumerate() {
-            let keep = cast(keep.0.as_chunks::<64>().0[part]);
-            let counts = and(in_order(pack16(halves(4 * part), halves(4 * part + 2))), keep);
+            let counts = pack16(halves(4 * part), halves(4 * part + 2));
             *out = cast(counts);
             sums = add_products(sums, counts, cast([1u8; 64]));
             squares = add_products(squares, counts, counts);

@@ -7,24 +7,23 @@ use bytemuck::must_cast as cast;
 use super::{Counts, LANES, Part, Row, Sums};
 
 #[target_feature(enable = "neon")]
-pub fn distance(a: &Row, b: Result<&Row, u32>, keep: &Counts, out: &mut Counts) -> Sums {
+pub fn distance(a: &Row, b: Result<&Row, u32>, out: &mut Counts) -> Sums {
     let load = |row: &Row, vector: usize| cast(row.as_chunks::<4>().0[vector]);
     match b {
-        Ok(b) => count(|i| veorq_u8(load(a, i), load(b, i)), keep, out),
-        Err(b) => count(|i| veorq_u8(load(a, i), cast([b; 4])), keep, out),
+        Ok(b) => count(|i| veorq_u8(load(a, i), load(b, i)), out),
+        Err(b) => count(|i| veorq_u8(load(a, i), cast([b; 4])), out),
     }
 }
 
 #[inline]
 #[target_feature(enable = "neon")]
-fn count(vector: impl Fn(usize) -> uint8x16_t, keep: &Counts, out: &mut Counts) -> Sums {
+fn count(vector: impl Fn(usize) -> uint8x16_t, out: &mut Counts) -> Sums {
     // A 16-bit element gathers two counts of at most 32 from each vector.
     const _: () = assert!(LANES / 16 * 2 * 32 <= u16::MAX as usize);
     let halves = |i| vpaddq_u8(vcntq_u8(vector(i)), vcntq_u8(vector(i + 1)));
     let (mut sums, mut squares) = (vdupq_n_u16(0), vdupq_n_u32(0));
     for (part, out) in out.0.as_chunks_mut::<16>().0.iter_mut().enumerate() {
-        let keep = cast(keep.0.as_chunks::<16>().0[part]);
-        let counts = vandq_u8(vpaddq_u8(halves(4 * part), halves(4 * part + 2)), keep);
+        let counts = vpaddq_u8(halves(4 * part), halves(4 * part + 2));
         *out = cast(counts);
         sums = vpadalq_u8(sums, counts);
         let low = vmull_u8(vget_low_u8(counts), vget_low_u8(counts));

@@ -65,7 +65,7 @@ impl Simd {
         }
     }
 
-    fn widen(self, word: &Word) -> Word {
+    pub fn widen(self, word: &Word) -> Word {
         word.scalar().map_or_else(|| word.clone(), |value| self.generate(move |_| value))
     }
 

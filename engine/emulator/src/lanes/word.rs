@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::LANES;
+use super::{Aligned, LANES};
 
 pub type Row = [u32; LANES];
 
@@ -19,9 +19,9 @@ pub struct Word {
 }
 
 #[derive(Debug)]
-#[repr(C, align(64))]
 struct TaggedRow {
-    lanes: Row,
+    /// Apart, so that the tag shares a cache line with the count of owners.
+    lanes: Box<Aligned<u32>>,
     /// Pseudo-random bits that stand for the content; a scalar is its own tag. The tag of an XOR
     /// is the XOR of the tags, so pairs of words that differ alike have tags that do too.
     tag: u64,
@@ -59,7 +59,7 @@ impl Word {
         let (mut row, tag) = Self::blank();
         let blank = Rc::get_mut(&mut row).expect("a blank row has one owner");
         blank.tag = tag;
-        fill(&mut blank.lanes);
+        fill(&mut blank.lanes.0);
         Self { row: Some(row), bits: 0 }
     }
 
@@ -68,7 +68,7 @@ impl Word {
         #[cold]
         #[inline(never)]
         fn allocate() -> Rc<TaggedRow> {
-            Rc::new(TaggedRow { lanes: [0; LANES], tag: 0 })
+            Rc::new(TaggedRow { lanes: Box::new(Aligned([0; LANES])), tag: 0 })
         }
         POOL.with_borrow_mut(|pool| (pool.free.pop().unwrap_or_else(allocate), pool.new_tag()))
     }
@@ -81,7 +81,7 @@ impl Word {
     /// The row, or else the scalar.
     #[inline(always)]
     pub fn row(&self) -> Result<&Row, u32> {
-        self.row.as_deref().map(|row| &row.lanes).ok_or(self.bits as u32)
+        self.row.as_deref().map(|row| &row.lanes.0).ok_or(self.bits as u32)
     }
 
     #[inline(always)]
@@ -105,7 +105,7 @@ impl Word {
         }
         let row = self.unshared().expect("the row has one owner");
         row.tag = POOL.with_borrow_mut(Pool::new_tag);
-        &mut row.lanes
+        &mut row.lanes.0
     }
 
     /// Whether both are the same scalar or the very same row.

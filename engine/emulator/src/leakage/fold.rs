@@ -141,7 +141,7 @@ impl<'p> Observer<'p> for Folder<'p> {
     #[inline(always)]
     fn end(&mut self, step: &Step) {
         let (sum, squares) =
-            if self.sampler.has_shortcut { self.sampler.first_powers() } else { self.weigh() };
+            if self.sampler.has_shortcut() { self.sampler.first_powers() } else { self.weigh() };
         self.log.slots[self.slot + 1] = squares;
         self.log.slots[self.slot] = sum;
         if self.higher_powers > 0 {

@@ -61,7 +61,7 @@ impl<'p> Observer<'p> for Recorder<'p> {
         self.sampler.weigh(&mut self.samples, |_| ());
         for lane in self.sampler.visiting.iter() {
             self.traces[(self.row + lane) * self.points.columns() + self.column] =
-                self.samples.0[lane];
+                self.samples.0[self.sampler.simd.place(lane)];
         }
         self.column += 1;
         self.sampler.clear();

@@ -10,7 +10,7 @@ use crate::random;
 /// old and new content of a register, as successive operands. So the latest distances are kept
 /// in a ring, and each is counted once.
 const RING: usize = 256;
-const INDEX: usize = 1024;
+const INDEX: usize = 512;
 /// A step has fewer terms than this.
 const PARTS: usize = 32;
 
@@ -19,10 +19,11 @@ struct Counted {
     tag: u64,
     /// How many distances had been counted before it; modulo `RING`, its place.
     number: u64,
+    sums: Sums,
 }
 
 pub struct Sampler<'p> {
-    simd: Simd,
+    pub simd: Simd,
     model: &'p Model,
     /// The lanes in the block, and those of them that execute the step.
     pub visiting: Mask,
@@ -33,16 +34,18 @@ pub struct Sampler<'p> {
     /// By the low bits of a difference's tag.
     index: [Counted; INDEX],
     counts: Box<[Counts; RING]>,
-    sums: [Sums; RING],
     counted: u64,
     /// The step so far: what is the same in all lanes, and the parts that are not.
     constant: u32,
     parts: [Part; PARTS],
     part_count: usize,
-    /// The sum over all lanes of the weighted parts.
+    /// The sum over all lanes of the weighted parts, and the last one's own sums.
     parts_sum: u32,
-    /// Whether [`Self::first_powers`] serves this model. It assumes that only active lanes leak.
-    pub has_shortcut: bool,
+    last_sums: Sums,
+    /// Whether the model has no noise, and samples that [`Self::first_powers`] can square.
+    is_plain: bool,
+    /// Whether some of the step's parts are from lanes that do not execute it.
+    has_strays: bool,
     noise_keys: Box<[u64; LANES]>,
     noise_position: u64,
 }
@@ -59,15 +62,14 @@ impl<'p> Sampler<'p> {
             keep: Aligned([0; LANES]),
             index: [Counted::default(); INDEX],
             counts: Box::new([Aligned([0; LANES]); RING]),
-            sums: [Sums(0); RING],
             counted: 0,
             constant: 0,
             parts: [Part::default(); PARTS],
             part_count: 0,
             parts_sum: 0,
-            has_shortcut: model.noise.is_empty()
-                && model.highest_sample() <= MAX_WEIGHTED_SUM
-                && !model.terms.has(Term::UnexecutedA),
+            last_sums: Sums(0),
+            is_plain: model.noise.is_empty() && model.highest_sample() <= MAX_WEIGHTED_SUM,
+            has_strays: false,
             noise_keys: Box::new([0; LANES]),
             noise_position: 0,
         }
@@ -103,11 +105,8 @@ impl<'p> Sampler<'p> {
     fn activate(&mut self, lanes: Mask) {
         (self.active, self.active_count) = (lanes, lanes.count());
         self.counted += RING as u64; // forgets what was counted in other lanes
-        self.simd.run(
-            &mut self.keep.0,
-            #[inline(always)]
-            |keep| lanes.expand(u8::MAX, 0, keep),
-        );
+        self.has_strays = self.part_count > 0;
+        self.simd.keep(lanes, &mut self.keep);
     }
 
     /// Adds a term to the sample, and returns its sums over the active lanes.
@@ -121,35 +120,37 @@ impl<'p> Sampler<'p> {
                 Sums::repeated(bits.count_ones(), self.active_count)
             }
             Err(tag) => {
-                let known = self.index[tag as usize % INDEX];
+                let known = &self.index[tag as usize % INDEX];
                 // The rest of the step must not overwrite it.
                 let fresh = self.counted - known.number < (RING - PARTS) as u64;
-                let number = if known.tag == tag && fresh {
-                    known.number
+                let (number, sums) = if known.tag == tag && fresh {
+                    (known.number, known.sums)
                 } else {
                     self.count(old, new, tag)
                 };
-                self.add_part(number as usize % RING, weight)
+                self.add_part(number as usize % RING, weight, sums)
             }
         }
     }
 
     #[inline(never)]
-    fn count(&mut self, a: &Word, b: &Word, tag: u64) -> u64 {
+    fn count(&mut self, a: &Word, b: &Word, tag: u64) -> (u64, Sums) {
         let (Ok(row), other) = (if a.row().is_ok() { (a.row(), b) } else { (b.row(), a) }) else {
             unreachable!("one word is a row")
         };
         self.counted += 1;
-        let place = self.counted as usize % RING;
-        self.index[tag as usize % INDEX] = Counted { tag, number: self.counted };
-        self.sums[place] =
-            self.simd.distance(row, other.row(), &self.keep, &mut self.counts[place]);
-        self.counted
+        let counts = &mut self.counts[self.counted as usize % RING];
+        let mut sums = self.simd.distance(row, other.row(), counts);
+        if self.active_count as usize != LANES {
+            sums = self.simd.confine(counts, &self.keep);
+        }
+        self.index[tag as usize % INDEX] = Counted { tag, number: self.counted, sums };
+        (self.counted, sums)
     }
 
     #[inline(always)]
-    fn add_part(&mut self, place: usize, weight: u8) -> Sums {
-        let sums = self.sums[place];
+    fn add_part(&mut self, place: usize, weight: u8, sums: Sums) -> Sums {
+        self.last_sums = sums;
         self.parts_sum += sums.0 as u32 * u32::from(weight);
         // Terms with the same counts mostly follow each other, and then share a part.
         let last = self.parts[self.part_count.wrapping_sub(1) % PARTS];
@@ -165,31 +166,27 @@ impl<'p> Sampler<'p> {
     fn two_distances(&mut self, term: Term, pairs: [[&Word; 2]; 2]) -> Sums {
         self.counted += 1;
         let (v, place) = (self.simd, self.counted as usize % RING);
-        let [a, b] = pairs.map(|[old, new]| v.xor(old, new));
-        let total = v.map2(&a, &b, |a, b| a.count_ones() + b.count_ones());
-        let keep = &self.keep;
-        self.sums[place] = v.run(
-            &mut self.counts[place],
-            #[inline(always)]
-            |counts| {
-                for (lane, count) in counts.0.iter_mut().enumerate() {
-                    *count = total.lane(lane) as u8 & keep.0[lane];
-                }
-                Sums::of(counts)
-            },
-        );
-        self.add_part(place, self.model.weights[term as usize])
+        let (mut total, mut counts) = (Aligned([0; LANES]), Aligned([0; LANES]));
+        for [old, new] in pairs {
+            v.distance(v.widen(old).row().expect("widened"), new.row(), &mut counts);
+            total.0.iter_mut().zip(&counts.0).for_each(|(total, count)| *total += count);
+        }
+        let sums = v.confine(&mut total, &self.keep);
+        self.counts[place] = total;
+        self.add_part(place, self.model.weights[term as usize], sums)
     }
 
-    /// The sum of the sample and of its square, without forming it. Needs `has_shortcut`.
+    #[inline(always)]
+    pub fn has_shortcut(&self) -> bool {
+        self.is_plain && !self.has_strays
+    }
+
+    /// The sum of the sample and of its square, without forming it. Needs [`Self::has_shortcut`].
     #[inline(always)]
     pub fn first_powers(&mut self) -> (u64, u64) {
         let squares = match self.part_count {
             0 => 0,
-            1 => {
-                let Part { place, weight } = self.parts[0];
-                self.sums[usize::from(place) % RING].unpack()[1] * u64::from(weight).pow(2)
-            }
+            1 => self.last_sums.unpack()[1] * u64::from(self.parts[0].weight).pow(2),
             count => {
                 self.parts[count % PARTS] = Part { weight: 0, ..self.parts[0] };
                 let pairs = &self.parts.as_chunks().0[..count.div_ceil(2)];
@@ -201,7 +198,8 @@ impl<'p> Sampler<'p> {
         (sum + constant * lanes, squares + constant * (2 * sum + constant * lanes))
     }
 
-    /// Writes the sample of each visiting lane, and zero for the others, then runs `then` on them.
+    /// Writes the sample of each visiting lane, and zero for the others, at their places; then runs
+    /// `then` on them.
     #[inline(always)]
     pub fn weigh<R>(&self, samples: &mut Aligned<i16>, then: impl FnOnce(&Aligned<i16>) -> R) -> R {
         self.simd.run(
@@ -233,7 +231,7 @@ impl<'p> Sampler<'p> {
         let noise = &self.model.noise;
         for lane in self.visiting.iter() {
             let bits = random::draw(self.noise_keys[lane], self.noise_position) >> 32;
-            samples.0[lane] += noise[((bits * noise.len() as u64) >> 32) as usize];
+            samples.0[self.simd.place(lane)] += noise[((bits * noise.len() as u64) >> 32) as usize];
         }
     }
 
