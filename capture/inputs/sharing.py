@@ -14,6 +14,8 @@ def reduce(data: Data, numbers: NDArray[Any]) -> Values:
         return numbers.astype(np.uint64) & np.uint64(data.modulus - 1)
     if numbers.dtype.kind == "b" or data.modulus > np.iinfo(numbers.dtype).max:
         numbers = numbers.astype(np.int64 if numbers.dtype.kind == "i" else np.uint64)
+    if numbers.itemsize == 8 and numbers.size and numbers.view(np.uint64).max() < data.modulus:
+        return numbers.astype(np.uint64)
     # NumPy's division by one number is vectorised, and its remainder is not.
     modulus = numbers.dtype.type(data.modulus)
     multiples = numbers // modulus
@@ -21,32 +23,35 @@ def reduce(data: Data, numbers: NDArray[Any]) -> Values:
     return np.asarray(np.subtract(numbers, multiples, out=multiples), np.uint64)
 
 
-def split(data: Data, values: Values, masks: list[Values]) -> list[Values]:
-    """The masks, after the share that completes them."""
-    for mask in masks:
+def split(data: Data, values: Values, masks: list[Values]) -> list[NDArray[Any]]:
+    """The masks, after the share that completes them. Narrow types make this several times as
+    fast."""
+    narrow = np.min_scalar_type(min(2 * data.modulus, 1 << 64) - 1)
+    first, *others = (each.astype(narrow, copy=False) for each in (values, *masks))
+    for mask in others:
         if data.mod is None:
-            values = values ^ mask
+            first = first ^ mask
         elif data.mod.bit_count() == 1:
-            values = (values - mask) & np.uint64(data.mod - 1)
+            first = (first - mask) & narrow.type(data.mod - 1)
         else:
             # A negative difference wraps to a huge number, so the smaller candidate is right.
-            values = values - mask
-            np.minimum(values, values + np.uint64(data.mod), out=values)
-    return [values, *masks]
+            first = first - mask
+            np.minimum(first, first + narrow.type(data.mod), out=first)
+    return [first, *others]
 
 
 def combine(data: Data, shares: list[NDArray[Any]]) -> Values:
-    values = reduce(data, shares[0])
+    total = shares[0]
+    if data.mod and total.itemsize <= 2:
+        total = total.astype(np.int32)
     for share in shares[1:]:
-        other = reduce(data, share)
         if data.mod is None:
-            values ^= other
-        elif data.mod.bit_count() == 1:
-            values = reduce(data, values + other)
+            total = total ^ share
+        elif data.mod.bit_count() == 1 or share.itemsize <= 2:
+            total = total + share
         else:
-            values += other
-            np.minimum(values, np.subtract(values, np.uint64(data.mod), out=other), out=values)
-    return values
+            total = reduce(data, total) + reduce(data, share)
+    return reduce(data, total)
 
 
 def as_numbers(data: Data, values: Values) -> NDArray[Any]:

@@ -1,5 +1,7 @@
 """What each role holds in each class, and how it is shared."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -132,3 +134,15 @@ def test_shares_of_any_type_combine_as_whole_numbers_do(dtype, modulus):
     shares = raw > 127 if dtype == "?" else raw.view(dtype)
     expected = shares.astype(object).sum(axis=0) % modulus
     assert sharing.combine(data, list(shares)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("modulus", [2, 127, 129, 256, 3329, 65521, 1 << 32, 2**63 - 25, 1 << 64])
+def test_shares_add_up_to_their_value_at_the_ends_of_each_type(modulus):
+    data = Data.model_validate(secret(type="u64[27]", sharing={"mod": modulus, "shares": 3}))
+    ends = np.array(list(product([0, 1, modulus - 1], repeat=3)), np.uint64)
+    values, *masks = ends.T[:, None, :]
+    shares = sharing.split(data, values, masks)
+    whole = np.array([share.tolist() for share in shares], object)
+    assert whole.max() < modulus
+    assert (whole.sum(axis=0) % modulus).tolist() == values.tolist()
+    assert sharing.combine(data, shares).tolist() == values.tolist()

@@ -3,8 +3,6 @@
 //! Each (seed, stream, trace) keys one SplitMix64 sequence (Steele, Lea and Flood, 2014).
 //! That is ample for statistics, and it is not cryptographic.
 
-use std::sync::LazyLock;
-
 use leakbench_moments::Vectors;
 
 /// The stream behind replaced functions and random device registers.
@@ -26,20 +24,29 @@ pub fn key(seed: u64, stream: u64, trace: u64) -> u64 {
     draw(draw(draw(0, seed), stream), trace)
 }
 
-/// Fills `out` with values uniform over `0..=highest`.
-pub fn fill_uniform(key: u64, highest: u64, out: &mut [u64]) {
-    static FASTEST: LazyLock<Vectors> = LazyLock::new(|| Vectors::available()[0]);
-    if highest >> 24 != 0 {
-        return fill_plainly(key, highest, out);
+/// Fills a row of `out` for each trace, with values uniform over `0..=highest`.
+pub fn fill_uniform(seed: u64, stream: u64, traces: &[u64], highest: u64, out: &mut [u64]) {
+    let (count, keys) = (out.len() / traces.len().max(1), traces.iter());
+    let rows = out.chunks_mut(count.max(1)).zip(keys.map(|&trace| key(seed, stream, trace)));
+    if highest >> 24 == 0 {
+        let range = u64::from(highest as u32 + 1);
+        fill(rows, move |bits| {
+            ((bits >> 32) * range + (((bits & 0xffff_ffff) * range) >> 32)) >> 32
+        });
+    } else if highest & highest.wrapping_add(1) == 0 {
+        fill(rows, move |bits| bits >> highest.leading_zeros());
+    } else {
+        rows.for_each(|(row, key)| fill_plainly(key, highest, row));
     }
-    let range = u64::from(highest as u32 + 1);
-    FASTEST.run(
-        &mut &mut *out,
+}
+
+fn fill<'a>(rows: impl Iterator<Item = (&'a mut [u64], u64)>, scale: impl Fn(u64) -> u64) {
+    Vectors::available()[0].run(
+        &mut (),
         #[inline(always)]
-        move |out| {
-            for (position, value) in out.iter_mut().enumerate() {
-                let bits = draw(key, position as u64);
-                *value = ((bits >> 32) * range + (((bits & 0xffff_ffff) * range) >> 32)) >> 32;
+        move |()| {
+            for (row, key) in rows {
+                (0..).zip(row).for_each(|(position, value)| *value = scale(draw(key, position)));
             }
         },
     );
@@ -65,19 +72,19 @@ mod tests {
     }
 
     #[test]
-    fn narrow_ranges_are_scaled_like_wide_ones() {
-        for highest in [0, 1, 255, 3328, (1 << 24) - 1] {
-            let (mut fast, mut plain) = ([0; 1001], [1; 1001]);
-            fill_uniform(highest, highest, &mut fast);
-            fill_plainly(highest, highest, &mut plain);
-            assert_eq!(fast, plain);
+    fn narrow_ranges_and_powers_of_two_are_scaled_like_any_other() {
+        for highest in [0, 1, 255, 3328, (1 << 24) - 1, (1 << 25) - 1, (1 << 32) - 1, u64::MAX] {
+            let (mut fast, mut plain) = ([0; 2002], [1; 1001]);
+            fill_uniform(highest, 2, &[7, 3], highest, &mut fast);
+            fill_plainly(key(highest, 2, 3), highest, &mut plain);
+            assert_eq!(fast[1001..], plain);
         }
     }
 
     #[test]
     fn wide_ranges_are_unbiased() {
         let mut values = vec![0; 30_000];
-        fill_uniform(key(1, 2, 3), (3 << 62) - 1, &mut values);
+        fill_uniform(1, 2, &[3], (3 << 62) - 1, &mut values);
         let multiples = values.iter().filter(|&&value| value % 3 == 0).count();
         assert!((9_600..10_400).contains(&multiples), "{multiples}");
     }

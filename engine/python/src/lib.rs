@@ -33,11 +33,7 @@ fn uniform<'py>(
 ) -> PyResult<Bound<'py, PyArray2<u64>>> {
     let traces = traces.as_slice()?;
     let mut values = vec![0; traces.len() * count];
-    py.detach(|| {
-        for (row, &trace) in values.chunks_mut(count.max(1)).zip(traces) {
-            random::fill_uniform(random::key(seed, stream, trace), highest, row);
-        }
-    });
+    py.detach(|| random::fill_uniform(seed, stream, traces, highest, &mut values));
     PyArray1::from_vec(py, values).reshape([traces.len(), count])
 }
 
