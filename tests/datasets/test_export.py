@@ -112,7 +112,8 @@ def test_a_failed_export_leaves_nothing(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("room", [0, 20, 700, 3000, 30_000])
-def test_a_disk_that_fills_at_any_point_is_a_clear_error(tmp_path, suffix, room):
+def test_a_disk_that_fills_at_any_point_is_a_clear_error(tmp_path, monkeypatch, suffix, room):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # which would be cut short, and kept
     resource = pytest.importorskip("resource")
     source = saved(tmp_path, traces=traces(300), key=texts(300))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -1,6 +1,7 @@
 """An output folder tells one story."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -24,9 +25,9 @@ def test_a_write_that_fails_leaves_the_folder_as_it_was(project):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(before["report.json"]) * 4,) * 2)
 
-    failed = project.command(
-        "run", project.campaign("unmasks"), "--out", out, preexec_fn=small_files
-    )
+    # Python would cut its bytecode short too, and keep it.
+    limited = {"preexec_fn": small_files, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
+    failed = project.command("run", project.campaign("unmasks"), "--out", out, **limited)
     assert (failed.returncode, "cannot write" in failed.stderr) == (2, True)
     assert results(out) == before
     assert not [path for path in out.iterdir() if path.is_dir()]
