@@ -27,8 +27,10 @@ from leakbench.workflows.leakage.statistics import assess
 
 Retest = Callable[[Bench], Sequence[Finding]]
 """Finds the leaks of another build, or raises `TargetError` if it cannot tell."""
-# The faintest value gets the traces for this t, within the campaign's own and twice those.
-SURE_T, LEAST_TRACES = 15, 10_000
+SURE_T = 15
+"""The faintest value gets the traces for this t, up to twice the campaign's."""
+USUAL_TRACES, USUAL_INSTRUCTIONS, LEAST_TRACES = 10_000, 2_000_000_000, 2048
+"""Strong ones get the usual number all the same, or fewer in a long call."""
 
 
 class Blamed(NamedTuple):
@@ -108,7 +110,10 @@ def _tested(
 ) -> tuple[Sequence[Finding], _engine.Tally]:
     test = bench.campaign.tables.test
     sure = int(test.traces * (SURE_T / max(min(lead.max_abs_t for lead in leads), 1)) ** 2)
-    traces = min(max(sure, min(LEAST_TRACES, test.traces)), 2 * test.traces)
+    with closing(Acquisition(bench, workers, 2, 1)) as trial:
+        affordable = int(USUAL_INSTRUCTIONS / (trial.pilot().mean("instructions") + 1))
+    usual = min(max(affordable, LEAST_TRACES), USUAL_TRACES, test.traces)
+    traces = min(max(sure, usual), 2 * test.traces)
     with closing(Acquisition(bench, workers, traces, test.term_order)) as acquisition:
         acquisition.run()
         found = leaks(assess(acquisition, traces).terms, bench.model.weights)

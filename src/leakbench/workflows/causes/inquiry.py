@@ -104,7 +104,8 @@ class _Inquiry:
         ]
 
     def _columns(self, address: int) -> NDArray[np.intp]:
-        return self._by_address[slice(*np.searchsorted(self._sorted, [address, address + 1]))]
+        ends = np.array([address, address + 1], self._sorted.dtype)  # or all would be converted
+        return self._by_address[slice(*np.searchsorted(self._sorted, ends))]
 
     def _candidates(self, finding: Finding) -> list[int]:
         if self._is_indexed:
