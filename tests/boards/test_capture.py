@@ -29,6 +29,8 @@ def test_a_leaky_gadget_is_caught_at_its_line_and_its_twin_passes(target, tmp_pa
     assert (leaky.verdict, leaky.board["simulated"], finding["effect"]) == ("leak", True, "bus")
     assert (finding["line"], Path(finding["file"]).name) == (line_of(source, "LEAKS"), "bus.S")
     assert finding["emulator_agrees"]
+    (cause,) = leaky.causes
+    assert (cause.kind, cause.findings, len(cause.meets)) == ("transition", (0,), 2)
     assert finding["address"] in [candidate["address"] for candidate in finding["candidates"]]
     assert "These results are simulated" in (tmp_path / "report.html").read_text()
     stored = leakbench.analyze(tmp_path / "dataset")

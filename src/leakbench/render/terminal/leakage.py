@@ -29,8 +29,9 @@ def show_report(report: Report, folder: Path) -> None:
     paired = report.settings.get("paired", False)
     if report.causes:
         show_causes(report.causes, lambda cause: _show_findings_of(cause, report.findings, paired))
-    elif report.findings:
-        _show_flat(report.findings, paired)
+    explained = {position for cause in report.causes for position in cause.findings}
+    if others := [each for n, each in enumerate(report.findings) if n not in explained]:
+        _show_flat(others, paired)
     for warning in report.warnings:
         show(f" {warning}", "  warning:", "yellow")
     show(f"  {report.run['seconds']:.1f} s; report: {folder / 'report.html'}")
@@ -48,7 +49,7 @@ def _show_findings_of(cause: Cause, findings: Sequence[Finding], paired: bool) -
 
 
 def _show_flat(findings: Sequence[Finding], paired: bool) -> None:
-    """For those of a board, of stored traces or of a control, which have no causes."""
+    """For those without a cause: of stored traces, of a control, or of a board alone."""
     shown = findings[:MAX_FINDINGS]
     for finding in shown:
         if finding.location:

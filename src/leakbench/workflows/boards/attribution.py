@@ -1,6 +1,7 @@
 """From a leaking sample to its cycle, and through the emulator to the code that may cause it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from leakbench.capture.boards.coverage import Coverage
 from leakbench.capture.boards.rig import Rig
 from leakbench.capture.boards.timeline import DELAY_CYCLES
 from leakbench.datasets.traceset import open_traces
+from leakbench.results.causes import Cause
 from leakbench.results.findings import MISSING, BoardFinding, Finding
 from leakbench.workflows.boards.alignment import aligned_cycles
 from leakbench.workflows.boards.capture import Capture
@@ -27,6 +29,8 @@ MAX_CANDIDATES = 16
 class Attribution(NamedTuple):
     findings: tuple[Finding, ...]
     """The board's. Those that come down to one instruction are one, as strong as the strongest."""
+    causes: tuple[Cause, ...]
+    """Of those that the emulator agrees with."""
     only_emulated: tuple[Finding, ...]
     """The emulator's findings that the board shows nothing near."""
 
@@ -34,7 +38,7 @@ class Attribution(NamedTuple):
 def attribute(
     findings: Sequence[Finding], rig: Rig, capture: Capture, options: RunOptions
 ) -> Attribution:
-    suspects, coverage = _suspects(rig.image.bench, options), capture.coverage
+    (suspects, causes), coverage = _emulated(rig.image.bench, options), capture.coverage
     columns = [finding.max_index for finding in findings]
     aligned = aligned_cycles(columns, open_traces(capture.folder), rig, coverage, options.mode)
     merged: dict[object, Finding] = {}
@@ -46,19 +50,35 @@ def attribute(
         first = merged.setdefault(key, finding)
         if first is not finding:
             merged[key] = replace(first, samples=first.samples + finding.samples)
-    return Attribution(tuple(merged.values()), tuple(s for s in suspects if s not in seen))
+    placed, unseen = tuple(merged.values()), tuple(s for s in suspects if s not in seen)
+    return Attribution(placed, tuple(_causes_of(placed, suspects, causes)), unseen)
 
 
-def _suspects(bench: Bench, options: RunOptions) -> Sequence[Finding]:
+def _causes_of(
+    findings: Sequence[Finding], suspects: Sequence[Finding], causes: Sequence[Cause]
+) -> Iterator[Cause]:
+    """The emulator's `causes`, each with the board's findings in place of its own."""
+    cause_at = {(suspects[n].location, suspects[n].effect): c for c in causes for n in c.findings}
+    members: dict[Cause, list[int]] = defaultdict(list)
+    for position, finding in enumerate(findings):
+        if cause := cause_at.get((finding.location, finding.effect)):
+            members[cause].append(position)
+    for cause, own in members.items():
+        counts = filter(None, (findings[position].traces_to_detect for position in own))
+        yield replace(cause, findings=tuple(own), traces_to_detect=min(counts, default=None))
+
+
+def _emulated(bench: Bench, options: RunOptions) -> tuple[Sequence[Finding], Sequence[Cause]]:
     """The emulator has no noise, and knows each sample's instruction and effect."""
     if options.mode.random_vs_random:
-        return ()
+        return (), ()
     test = bench.campaign.tables.test
     orders = [order for order in test.orders if order <= test.term_order] or [1]
     only_terms = asdict(Battery(orders=orders, alpha=test.alpha, variance=test.variance))
     bench = with_test(bench, traces=max(EMULATED_TRACES, test.traces), **only_terms)
     emulated = RunOptions(campaign=bench.campaign, jobs=options.jobs, mode=options.mode)
-    return run_emulated(emulated, bench).findings
+    report = run_emulated(emulated, bench)
+    return report.findings, report.causes
 
 
 def _placed(

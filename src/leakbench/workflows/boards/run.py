@@ -115,8 +115,10 @@ class _Run:
         }
 
     def _judged(self, capture: Capture, stored: Report) -> Report:
-        findings, only_emulated = attribute(stored.findings, self._rig, capture, self._options)
-        report = self._measured(capture, stored, findings, only_emulated)
+        findings, causes, only_emulated = attribute(
+            stored.findings, self._rig, capture, self._options
+        )
+        report = replace(self._measured(capture, stored, findings, only_emulated), causes=causes)
         report, misstated = covered(report, self._bench, self._options.jobs)
         reasons = [each for each in stored.reasons if each.kind not in SETTLED_BY_THE_RUN]
         would_pass = not stored.findings and not any(isinstance(r.kind, Gap) for r in reasons)
