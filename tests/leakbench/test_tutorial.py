@@ -3,6 +3,9 @@
 import re
 import tomllib
 
+from click.testing import CliRunner
+
+from leakbench.cli import commands
 from tests.leakbench.test_docs import DOCS
 
 
@@ -29,12 +32,15 @@ def run(project, text):
     for line in text.splitlines():
         pattern = r"leakbench (.*?) +# exit status (\d)(?:, prints (.*))?"
         arguments, status, printed = re.fullmatch(pattern, line).groups("")
-        done = project.command(*arguments.split())
-        assert (done.returncode, done.stderr) == (int(status), ""), done.stdout
+        done = CliRunner().invoke(
+            commands, arguments, standalone_mode=False, catch_exceptions=False
+        )
+        assert (done.return_value, done.stderr) == (int(status), ""), done.stdout
         assert printed in done.stdout
 
 
-def test_the_tutorial(project):
+def test_the_tutorial(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
     blocks = re.findall(r"```(\w+)\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)
     for language, text in blocks:
         {"sh": run, "diff": patch}.get(language, save)(project, text)
