@@ -20,6 +20,13 @@ def move(d: int, m: int, condition: str = "") -> Instruction:
     return _made(0x4600 | d >> 3 << 7 | m << 3 | d & 7, condition=condition)
 
 
+def move_float(d: int, m: int, condition: str = "") -> Instruction:
+    """Between a core register and one of the FPU, either way."""
+    t, s = min(d, m), max(d, m) - FIRST_FLOAT
+    first, second = 0xEE00 | (d == t) << 4 | s >> 1, t << 12 | 0x0A10 | (s & 1) << 7
+    return _made(first, second, condition=condition)
+
+
 def constant(d: int, condition: str = "") -> Instruction:
     """0 in a core register, and 1.0 in one of the FPU, which has no immediate zero."""
     if (s := d - FIRST_FLOAT) >= 0:

@@ -30,6 +30,8 @@ class Flow:
         self._entered: dict[Instruction, int] = {}
         """Where unknown code may call, and the registers that it then expects."""
         self._computed: dict[Instruction, list[Instruction]] = {}
+        self._landings: list[Instruction] = []
+        """Where any return may go, as a person can put such a label's address in lr."""
         for listing in listings:
             self._own[listing] = {}
             self._read(listing, results)
@@ -71,6 +73,7 @@ class Flow:
             local = (x.name for x in section.items if isinstance(x, Label) and not x.is_symbol)
             own = self._own[listing]
             cases = [own[name] for name in local if name in listing.address_taken and name in own]
+            self._landings += cases * (not listing.is_compiled)
             for each in section.instructions if cases else ():
                 if each.leaves and not (each.is_call or each.is_return or each.label):
                     self._computed[each] = cases
@@ -135,10 +138,12 @@ class Flow:
         replaced = {each: 0 if each.steps[0].conditional else each.writes for each in sources}
         returns = set()
         for entry, exits in self.exits.items():
-            sites = [self.following[c] for c in self.callers.get(entry, ()) if c in self.following]
+            sites = [self.following.get(call) for call in self.callers.get(entry, ())]
+            # If data follows a call, the callee steps over it to some place.
+            expected = self._entered.get(entry, 0) if all(sites) else EVERYTHING
             for each in exits:
-                sources[each] += sites
-                used[each] |= self._entered.get(entry, 0) & ~replaced[each]
+                sources[each] += [*filter(None, sites), *self._landings]
+                used[each] |= expected & ~replaced[each]
                 returns.add(each)
         for each in sources:
             callee = self.target(each) if each.is_call else None

@@ -247,7 +247,9 @@ def _part(section: Any) -> _Part:
     flags, kind = section["sh_flags"], str(section["sh_type"]).removeprefix("SHT_").lower()
     is_code = bool(flags & SH_FLAGS.SHF_EXECINSTR)
     letters = "a" + "w" * bool(flags & SH_FLAGS.SHF_WRITE) + "x" * is_code
-    name = section.name if re.fullmatch(r"[\w.]+", section.name) else f'"{section.name}"'
+    # Its constants lose their bounds, so none may be merged; and clang goes by the name for that.
+    name = section.name + ".whole" * bool(flags & SH_FLAGS.SHF_MERGE)
+    name = name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
     directive = f'.section {name}, "{letters}", %{kind}'
     return _Part(Section(directive, is_code), section.data(), max(section["sh_addralign"], 1))
 

@@ -25,13 +25,29 @@ add_sum:
     eor r4, r4, sum
     bx lr
 
+/* Steps over the word after its call, and keeps all but r12. */
+fetch:
+    ldr r12, [lr, #-1]
+    add lr, #4
+    bx lr
+
+/* Is entered with the address to return to in lr, and keeps r0-r3. */
+add_word:
+    add sum, r12
+    bx lr
+
     .type awkward, %function
 awkward:
     push {r4-r8, lr}
     ldrd sum, mask, [sp, #24]       /* arguments on the stack */
-    ldr r12, =0x12345678
+    bl fetch
+    .word 0x12340000
     add sum, r12
-    cmp r3, #1                      /* this carry lives across the shares */
+    ldr r12, =0x5678
+    adr lr, 0f
+    orr lr, #1
+    b add_word
+0:    cmp r3, #1                      /* this carry lives across the shares */
     move_both 0
     adc sum, sum, #0
 
@@ -59,6 +75,12 @@ awkward:
     cmpne r2, r2                    /* which turns off the rest of its block */
     movne r5, #0
     str r5, [r0, #24]
+
+    vldr s2, [r1, #12]              /* two shares, out of the FPU and back */
+    vldr s3, [r1, #28]
+    vmov r4, r5, d1
+    vmov d1, r4, r5
+    vstr s2, [r0, #12]
 
     vldr s0, 7f                     /* reaches 1,020 bytes */
     .rept 40

@@ -1,9 +1,16 @@
 """Code of many kinds leaks, is hardened, and passes."""
 
+import re
+from itertools import pairwise
+
 import pytest
 
 import leakbench
 from benchmarks.harden_circuits import Pack
+from leakbench.capture.emulator.acquisition import Acquisition
+from leakbench.common.workers import Workers
+from leakbench.workflows.leakage.statistics import assess
+from leakbench.workflows.loading import bench_of, load
 from tests.harden.campaigns import TRACES, awkward, hardened
 from tests.project import COMPILERS, NEEDS_GCC, line_of, output, secret
 
@@ -27,6 +34,26 @@ def test_random_circuits(tmp_path, seed, compiler, level, model):
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_assembly_with_macros(project, compiler):
     hardened(awkward(project, compiler), project.folder / "out", model=STRICT)
+
+
+def test_a_public_output_is_compared_as_it_is_and_not_as_it_is_tested(project):
+    source = """
+        .syntax unified
+        .global f
+        .type f, %function
+    f:  ldrd r2, r3, [r1]
+        and r2, #1
+        and r3, #1
+        eor r2, r3
+        str r2, [r0]
+        bx lr
+    """
+    campaign = project.campaign(
+        "f",
+        firmware=project.sources({"f.s": source}),
+        data={"x": secret(), "y": output(sharing=None, public=True)},
+    )
+    hardened(campaign, project.folder / "out")
 
 
 def test_three_shares_that_become_two(project):
@@ -83,14 +110,73 @@ def test_static_functions_and_generators_in_several_files(project, compiler):
     assert {"gadget.s", "gadget-2.s"} <= {file.name for file in report.files}
 
 
+def test_merged_constants_a_tail_call_through_a_pointer_and_an_odd_name(project):
+    source = """
+        static const unsigned char box[16] = {12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2};
+        static void look_up(unsigned *y, const unsigned *x)
+        {
+            volatile unsigned table[2000], far_below;
+            for (int i = 0; i < 16; i++)
+                table[i] = box[i ^ x[1]] ^ x[1];
+            far_below = x[1];
+            y[0] = table[x[0]];
+            y[1] = far_below;
+        }
+        void (*volatile chosen)(unsigned *, const unsigned *) = look_up;
+        void f(unsigned *y, const unsigned *x) { chosen(y, x); }
+    """
+    campaign = project.campaign(
+        "f",
+        firmware=project.sources({'a "b".c': source}, cflags="-Os"),
+        data={"x": secret(bits=4), "y": output(bits=4)},
+    )
+    report = hardened(campaign, project.folder / "out")
+    assert ".rodata.cst16" in report.files[0].text
+    assert report.notes == ()
+    assert report.cycles < report.cycles_before + 200
+
+
+@pytest.mark.parametrize("is_a_macro", [True, False])
+def test_a_leak_that_fades_out_costs_no_whole_confirmation(project, is_a_macro):
+    """Each turn shows half as many bits of the secret as the one before."""
+    turn = "ldr r3, [r1], #4; and r2, r3; and r12, r4, r2; and r12, r5, r2\n"
+    turns = f".macro turn\n{turn}.endm\n" + "turn\n" * 20 if is_a_macro else turn * 13
+    source = f"""
+        .syntax unified
+        .global f
+        .type f, %function
+        f: push {{r4, r5, lr}}; ldrd r4, r5, [r0]; mov r2, #-1
+        {turns}
+        pop {{r4, r5, pc}}
+    """
+    campaign = project.campaign(
+        "f",
+        ["x", "masks"],
+        firmware=project.sources({"f.s": source}),
+        data={"x": secret(fixed=0), "masks": {"role": "random", "type": "u32[20]"}},
+    )
+    seen = []
+    report = hardened(
+        campaign, project.folder / "out", traces=8192, progress=lambda *now: seen.append(now)
+    )
+    done = [done for done, total in seen if total == report.traces]
+    given_up = [before for before, after in pairwise(done) if after <= before]
+    reasons = (change.reason for change in report.files[0].changes)
+    wipes = list(filter(re.compile("clears .*r12.* or shares meet .* r5").match, reasons))
+    assert len(wipes) == (20 if is_a_macro else 13)
+    assert given_up == [] if is_a_macro else 0 < sum(given_up) < report.traces, given_up
+
+
 def test_each_wipe_is_needed(tmp_path):
     (file,) = hardened("gadgets/secand-c", tmp_path, model=STRICT).files
     lines = file.text.split("\n")
     wipes = [change for change in file.changes if "shares meet" in change.reason]
     for wipe in wipes:
         (tmp_path / file.name).write_text("\n".join(lines[: wipe.line - 1] + lines[wipe.line :]))
-        report = leakbench.run(tmp_path / "campaign.toml", traces=10 * TRACES, jobs=1)
-        assert report.verdict == "leak", wipe
+        with Workers(1) as workers:  # a whole run would also explain what it finds
+            run = Acquisition(bench_of(load(tmp_path / "campaign.toml")), workers, 10 * TRACES, 1)
+            run.run()
+            assert any(score.peaks for score in assess(run, 10 * TRACES).terms), wipe
     assert len(wipes) > 5
 
 

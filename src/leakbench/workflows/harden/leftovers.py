@@ -39,7 +39,8 @@ class Leftovers:
             kept |= state & 0b11
             if last in self.returns or not (stack or self._places(state, dataflow.results)):
                 continue
-            if not (parts := rewrites.ending_in_bx_lr(last, self._may_call)):
+            is_compiled = dataflow.flow.listing_of[last].is_compiled
+            if not (parts := rewrites.ending_in_bx_lr(last, self._may_call, is_compiled)):
                 self.notes.append(Note("not cleared", last.assembly, draft.lines_of([last])))
                 continue
             self.returns.add(parts[-1])

@@ -6,6 +6,7 @@ Each function returns the replacement, or `None` if it has none.
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 from leakbench.capture.assembly import encodings as make
 from leakbench.capture.assembly.instruction import (
@@ -38,6 +39,9 @@ def explained(instructions: list[Instruction], comment: str) -> list[Instruction
 def split(burst: Instruction) -> Replacement:
     """One transfer for each word. Loads that follow each other overlap, so this costs little."""
     head, condition = burst.steps[0], burst.condition
+    if burst.mnemonic == "vmov":
+        moves = [make.move_float(step.d or 0, step.b or 0, condition) for step in burst.steps]
+        return explained(moves, wording.SPLIT.format(burst.assembly))
     is_load, base, size = head.action == "load", head.a, 4 * len(burst.steps)
     registers = [r for step in burst.steps if (r := step.d if is_load else step.b) is not None]
     if base is None or base == PC:
@@ -117,16 +121,22 @@ def to_own_library(call: Instruction) -> Replacement:
     return explained([replace(call, label=name[1])], wording.RETARGET.format(call.label))
 
 
-def ending_in_bx_lr(last: Instruction, may_call: bool) -> Replacement:
-    """A way out of a function, with room before it. `may_call`: it has no stack arguments."""
+def ending_in_bx_lr(last: Instruction, may_call: bool, is_compiled: bool) -> Replacement:
+    """A way out of a function, with room before it. `may_call`: it has no stack arguments.
+
+    A compiler's jump through a register is a tail call. A person's may be a return."""
     head, condition = last.steps[0], last.condition
     if last.is_return and head.action == "jump":
         return [last]
     if last.is_return and (head.offset, head.advance) == (0, 4 * len(last.steps)):
         registers = [LR if step.d == PC else step.d or 0 for step in last.steps]
         parts = [make.pop(registers, condition)]
-    elif last.label and may_call and not head.conditional:
-        call = make.branch(last.label, link=True)
+    elif (
+        (last.label or (is_compiled and last.mnemonic == "bx"))
+        and may_call
+        and not head.conditional
+    ):
+        call = make.branch(last.label, True) if last.label else make.exchange(head.b or 0, True)
         parts = [make.push(LR), make.add(SP, SP, -4), call, make.add(SP, SP, 4), make.pop([LR])]
     else:
         return None
@@ -148,9 +158,12 @@ def stack_clearing(offsets: list[int], dead: int, label: str) -> list[Item]:
         return [*explained(store(SP, offsets), wording.STACK)]
     if ~dead & (mask_of([cursor, end]) | FLAGS):
         return []
-    if len(offsets) <= _MOST_SINGLE_STORES and -lowest in make.OFFSETS:
-        stores = store(cursor, (at - lowest for at in offsets))
-        return [*explained(point_at(lowest) + stores, wording.STACK)]
+    if len(offsets) <= _MOST_SINGLE_STORES:
+        code = []
+        for _, near in groupby(sorted(offsets), lambda at: (at - lowest) // _LONGEST_STEP):
+            first, *others = near
+            code += point_at(first) + store(cursor, (at - first for at in (first, *others)))
+        return [*explained(code, wording.STACK)]
     start = [make.move(end, SP), *point_at(lowest - lowest % _BYTES_A_TURN)]
     loop = [*store(cursor, range(0, _BYTES_A_TURN, 4)), make.add(cursor, cursor, _BYTES_A_TURN)]
     loop += [make.compare(cursor, end), make.branch(label, condition="ne")]

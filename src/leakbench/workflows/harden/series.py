@@ -29,13 +29,15 @@ def rest_of_the_series(
 
 
 def _copies(draft: Draft, wanted: list[Instruction]) -> dict[Instruction, list[Instruction]]:
-    """They are of one line of a macro or an unrolled loop, among the same mnemonics."""
+    """They are of one line of a macro, or of a loop that was unrolled."""
     macros, mnemonics = Places(draft.unchanged.bench).macros, {each.mnemonic for each in wanted}
     groups: dict[Hashable, list[Instruction]] = defaultdict(list)
     for section in {draft.section_of[each][1] for each in wanted}:
         code = list(section.instructions)
         for n, each in enumerate(code):
             if each.mnemonic in mnemonics and (at := draft.locate(each)):
-                lines = tuple((x.file, x.line) for x in macros.lines(at.address) or [at])
-                groups[lines, *(x.mnemonic for x in code[max(n - 2, 0) : n + 2])].append(each)
+                in_macros = tuple((x.file, x.line) for x in macros.lines(at.address))
+                # One line of C may have many operations, so their neighbours must agree too.
+                around = (x.mnemonic for x in code[max(n - 2, 0) : n + 2])
+                groups[in_macros or (at.file, at.line, *around), each.mnemonic].append(each)
     return {each: group for group in groups.values() for each in group}

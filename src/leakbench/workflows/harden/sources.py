@@ -1,5 +1,6 @@
 """A campaign's sources as listings, and the ways to compile C again so that it keeps its masks."""
 
+import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,9 +37,11 @@ class Source:
 
     @classmethod
     def of(cls, unit: Unit, folder: Path, taken: set[str]) -> "Source":
-        name, number = f"{unit.source.stem}.s", 1
+        # The name stands between quotes in the assembly, and among patterns in the campaign.
+        stem = re.sub(r"[^\w.+ -]", "_", unit.source.stem)
+        name, number = f"{stem}.s", 1
         while name.lower() in taken:
-            name = f"{unit.source.stem}-{(number := number + 1)}.s"
+            name = f"{stem}-{(number := number + 1)}.s"
         taken.add(name.lower())
         return cls(unit.source, name, unit.object, unit.compiled, unit.tools, folder)
 
