@@ -28,7 +28,7 @@ JOB_INSTRUCTIONS = 50_000_000
 JOB_ELEMENTS = 1 << 19
 RECORDING_BYTES = 64 << 20
 EXPLAINING_BATCHES = 4
-MAX_STAGES, LONG_TRACE_SAMPLES = 8, 200_000
+MAX_STAGES, LONG_TRACE_SAMPLES, LONG_STAGE_BATCHES = 8, 200_000, 16
 
 
 @dataclass
@@ -190,8 +190,9 @@ class Acquisition:
 
     def _stages(self, pilot: Costs) -> list[int]:
         """Class sizes that double, in whole batches. Long traces get few, as a look takes long."""
-        count = MAX_STAGES if pilot.mean("samples") < LONG_TRACE_SAMPLES else 2
         batches = self.schedules[0].class_size(True) // _engine.LANES
+        few = min(max((batches // LONG_STAGE_BATCHES).bit_length() - 1, 2), MAX_STAGES)
+        count = MAX_STAGES if pilot.mean("samples") < LONG_TRACE_SAMPLES else few
         return [(batches >> n) * _engine.LANES for n in range(count, 0, -1) if batches >> n]
 
     def _classes(self, size: int, part: slice = WHOLE) -> list[tuple[int, Iterator[Batch]]]:

@@ -13,7 +13,8 @@ from leakbench.workflows.harden.measure import Leak, Lookout
 from leakbench.workflows.harden.repairs import Repairs
 from leakbench.workflows.leakage.statistics import assess
 
-SHORT_TRACES = 2048
+SHORT_TRACES, LONG_CALL = 2048, 200_000
+"""A call of more instructions than that gets half as many."""
 MAX_RUNS = 200
 """The search ends by itself, as nothing is tried twice. This bounds its time all the same."""
 
@@ -26,7 +27,7 @@ class Search:
     def __init__(self, draft: Draft, workers: Workers, progress: Progress | None) -> None:
         self._draft, self._workers, self._progress = draft, workers, progress
         self._test = draft.campaign.tables.test
-        self.seeds = [self._test.seed]
+        self.seeds, self._short = [self._test.seed], SHORT_TRACES
         self._masks = MaskKeeper(draft)
         self._start()
 
@@ -65,10 +66,11 @@ class Search:
 
     def _settle(self) -> None:
         while len(self.seeds) < MAX_RUNS:
-            linked, traces = self.repairs.link(), min(SHORT_TRACES, self._test.traces)
+            linked, traces = self.repairs.link(), min(self._short, self._test.traces)
             with closing(self._acquisition(linked, self.unused_seed(), traces)) as run:
                 run.run(self._progress)
                 leaks = self._lookout.leaks(run, assess(run, traces), linked.at, False)
+            self._short = SHORT_TRACES >> (run.costs.mean("instructions") > LONG_CALL)
             if not (self.learn(linked, leaks, False) or self._tidy(linked)):
                 return
         self.repairs.link()

@@ -38,6 +38,6 @@ def _copies(draft: Draft, wanted: list[Instruction]) -> dict[Instruction, list[I
             if each.mnemonic in mnemonics and (at := draft.locate(each)):
                 in_macros = tuple((x.file, x.line) for x in macros.lines(at.address))
                 # One line of C may have many operations, so their neighbours must agree too.
-                around = (x.mnemonic for x in code[max(n - 2, 0) : n + 2])
-                groups[in_macros or (at.file, at.line, *around), each.mnemonic].append(each)
+                alike = at.file, at.line, *(x.mnemonic for x in code[max(n - 2, 0) : n + 2])
+                groups[in_macros or alike, each.mnemonic].append(each)
     return {each: group for group in groups.values() for each in group}
