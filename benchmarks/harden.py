@@ -1,6 +1,6 @@
 """Writes the tables of docs/results/harden.md. Exits with 1 if any result is not as expected.
 
-gadgets   the bundled plain C, from both compilers
+gadgets   the bundled plain C, and gadgets of the library, from both compilers
 circuits  seeded random circuits that are sound as written, at each level and under both models
 flawed    the same with one unsound line each, which must be named
 

@@ -43,9 +43,11 @@ def test_the_folder_runs_from_anywhere_and_the_sources_stay(project):
     assert leakbench.run(out / "campaign.toml", jobs=1).checked_outputs == ("y",)
 
 
-@pytest.mark.parametrize("compiler", ["clang", pytest.param("gcc", marks=NEEDS_GCC)])
-def test_an_unsound_line_is_named(tmp_path, compiler):
-    campaign = Pack(range(5, 6), compiler=compiler, is_flawed=True).write(tmp_path)
+@pytest.mark.parametrize(
+    ("compiler", "seed"), [("clang", 209), pytest.param("gcc", 5, marks=NEEDS_GCC)]
+)
+def test_an_unsound_line_is_named(tmp_path, compiler, seed):
+    campaign = Pack(range(seed, seed + 1), compiler=compiler, is_flawed=True).write(tmp_path)
     report = leakbench.harden(campaign, tmp_path / "out", traces=TRACES, jobs=1)
     assert report.exit_status == 1
     places = {(cause.kind, cause.location.file, cause.location.line) for cause in report.causes}

@@ -125,10 +125,6 @@ class _Hardening:
         self._files: tuple[RewrittenFile, ...] = ()
 
     def report(self) -> HardenReport:
-        # If the code crashes, the test of what was written says so.
-        if not self._draft.original.model.paired:
-            with suppress(TargetError):
-                self._search.run()
         try:
             report = self._judged()
         except TargetError as error:
@@ -147,12 +143,16 @@ class _Hardening:
 
     def _judged(self) -> HardenReport:
         """What the prover or the confirmation still finds goes back into the search."""
-        for _ in range(MAX_SETBACKS):
-            with suppress(Changed):
-                return self._attempt(may_change=True)
-            with suppress(TargetError):
+        if self._draft.original.model.paired:  # no wipe mends a time or an address
+            return self._attempt(may_change=False)
+        setbacks = 0
+        while True:
+            with suppress(TargetError):  # the test of what was written then tells of it
                 self._search.run()
-        return self._attempt(may_change=False)
+            try:
+                return self._attempt(may_change=setbacks < MAX_SETBACKS)
+            except Changed:
+                setbacks += 1
 
     def _attempt(self, may_change: bool) -> HardenReport:
         search, linked, proof = self._search, self._written(), None

@@ -112,7 +112,8 @@ class Search:
             return True
         own = [leak for leak in leaks if leak.key in ("value", "timing")]
         unmasked = {leak.address for leak in own if leak.key == "value" and leak.is_certain}
-        repairable = [leak for leak in leaks if leak.address not in unmasked]
+        # An instruction that makes a value leak shows it everywhere, but for its operands.
+        repairable = [x for x in leaks if x.address not in unmasked or x.key == "operand"]
         changed = self.repairs.learn(linked, repairable, are_faint)
         # A long run may tell the terms of a sum apart.
         lasting = own if changed else [leak for leak in leaks if leak.term or are_faint]
