@@ -64,7 +64,9 @@ def capture(campaign: str, target: str, traces: int, out: Path, chance: float) -
         for column, name in enumerate(("leakbench", "chipwhisperer")):
             steps = zip(marks, list(marks)[1:], strict=False)
             each = ((marks[b][column] - marks[a][column]) / (b - a) / 1e6 for a, b in steps)
-            print(f"  {name}, CPU ms per trace: {', '.join(f'{ms:.2f}' for ms in each)}")
+            fifths, last = ", ".join(f"{ms:.2f}" for ms in each), max(marks)
+            mean = (marks[last][column] - marks[1][column]) / (last - 1) / 1e6
+            print(f"  {name}, CPU ms per trace: {mean:.2f}; in each fifth: {fifths}")
     return [path.read_bytes() for path in sorted((out / "dataset").glob("*.h5"))]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Trace:
     seed: bytes
     inputs: list[tuple[int, bytes]]
 
-    @property
+    @cached_property
     def tag(self) -> int:
         batch = self.stimulus.batch
         return int(batch.positions[self.row]) + (batch.fixed_value << 28) & 0xFFFF_FFFF
@@ -94,6 +95,7 @@ class Caller:
         """`seconds` are the estimates for a preparation and for a call."""
         self._bench, self._server, self._layout = bench, server, layout
         self._prepare_seconds, self.call_seconds = (REPLY_SECONDS + SLACK * s for s in seconds)
+        self._harness_bytes = HARNESS_STACK_BYTES + bench.buffers.stack_bytes
         self._staged: Trace | None = None
 
     def prepare(self, trace: Trace, replayed: bool = False) -> None:
@@ -121,8 +123,7 @@ class Caller:
         result = self._server.result(self.call_seconds)
         if result.tag != trace.tag:
             raise MishapError("bad_crc", "the target answered for another trace")
-        harness = HARNESS_STACK_BYTES + self._bench.buffers.stack_bytes
-        return result._replace(stack_bytes=max(result.stack_bytes - harness, 0))
+        return result._replace(stack_bytes=max(result.stack_bytes - self._harness_bytes, 0))
 
     def read(self, names: Iterable[str]) -> dict[str, Bytes]:
         """One row of each of these buffers."""

@@ -31,13 +31,17 @@ class Recorder:
         self._rig, self._bench, self._coverage = rig, bench, coverage
         self._modes = masks_off, random_vs_random
         self._kept = [_kept(coverage, window) for window in coverage.windows]
+        self._samples = np.empty((0, 0), np.int16)
         self._emulated: dict[str, Bytes] = {}
         self.events: Counter[str] = Counter()
         """Since the last shard, as "kind class": the retries, and the traces that clipped."""
 
     def shard(self, batch: Batch, on_trace: Callable[[], None] = lambda: None) -> Shard:
+        """The next one overwrites its traces: new memory would cost more than filling it."""
         positions, count = self._coverage.positions, len(batch)
-        samples = np.empty((count, len(positions)), np.int16)
+        if len(self._samples) < count:
+            self._samples = np.empty((count, len(positions)), np.int16)
+        samples = self._samples[:count]
         firsts, outputs, lengths = list[Shot](), list[dict[str, Bytes]](), list[list[int]]()
         predictable = self._rig.rehearsal.predictable
         self._emulated = emulated_outputs(self._bench, batch, predictable, self._modes)

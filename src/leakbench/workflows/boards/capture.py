@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
@@ -32,6 +32,7 @@ from leakbench.workflows.provenance import campaign_provenance, firmware_of
 
 # A stop loses the open shard, so one takes at most about this long on a board.
 SHARD_SECONDS, SHARD_BYTES, SHARD_TRACES = 30, 32 << 20, 1000
+LOOK_GROWTH = 1.25
 
 
 class RunningT:
@@ -119,7 +120,7 @@ class Capture:
                 writer.add(shard := self.recorder.shard(batch, live.count))
                 if running:
                     running.add(shard.traces, shard.reached, shard.group, shard.fixed_value)
-                    live.show(running.highest())
+                    live.look(running.highest)
             writer.finish()
 
     def swing_now(self) -> float:
@@ -169,16 +170,21 @@ def _inputs_digest(rig: Rig) -> str:
 class _Live:
     def __init__(self, monitor: Monitor | None, done: int, total: int) -> None:
         self._monitor, self._done, self._total = monitor, done, total
-        self._began, self._max_abs_t = (time.perf_counter(), done), 0.0
+        self._began, self._max_abs_t, self._looked_at = (time.perf_counter(), done), 0.0, 0
 
     def count(self) -> None:
         self._done += 1
-        self.show(self._max_abs_t)
+        self._show()
 
-    def show(self, max_abs_t: float) -> None:
-        self._max_abs_t = max_abs_t
+    def look(self, max_abs_t: Callable[[], float]) -> None:
+        """A look takes long at long traces, and t grows only as the root of their number."""
+        if self._done >= min(LOOK_GROWTH * self._looked_at, self._total):
+            self._max_abs_t, self._looked_at = max_abs_t(), self._done
+            self._show()
+
+    def _show(self) -> None:
         if self._monitor:
             since, before = self._began
             rate = (self._done - before) / max(time.perf_counter() - since, 1e-9)
             left = (self._total - self._done) / rate if rate else math.inf
-            self._monitor(CaptureStatus(self._done, self._total, rate, left, max_abs_t))
+            self._monitor(CaptureStatus(self._done, self._total, rate, left, self._max_abs_t))
