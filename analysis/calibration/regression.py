@@ -29,7 +29,8 @@ class Regression:
         effects = self._by_cycle.shape[2]
         rows = (lagged(self._by_cycle, tap).reshape(-1, effects) for tap in range(TAPS))
         moments = np.concatenate([signal.ravel() @ each for each in rows])
-        return np.asarray(self._inverse(RIDGE / self._points) @ moments).reshape(TAPS, effects)
+        regular, scale = self._regular(RIDGE / self._points)
+        return np.asarray(scale * np.linalg.solve(regular, scale * moments)).reshape(TAPS, effects)
 
     def standard_errors(self, signal: Floats, responses: Floats) -> Floats:
         """The larger of the textbook's, and the sandwich estimate that takes each trace as a
@@ -38,14 +39,14 @@ class Regression:
         scores = np.hstack(
             [np.einsum("ct,cte->te", residual, lagged(self._by_cycle, tap)) for tap in range(TAPS)]
         )
-        inverse = self._inverse(REGULAR)
+        regular, scale = self._regular(REGULAR)
+        inverse = np.linalg.inv(regular) * np.outer(scale, scale)
         clustered = np.sum((scores @ inverse) ** 2, axis=0)
         variances = np.maximum(np.diag(inverse) * np.mean(residual**2), clustered)
         return np.where(np.diag(self._gram) > 0, np.sqrt(variances), np.inf).reshape(TAPS, -1)
 
-    def _inverse(self, ridge: float) -> Floats:
+    def _regular(self, ridge: float) -> tuple[Floats, Floats]:
+        """The normal equations with a diagonal of one and the ridge, and each column's factor."""
         diagonal = np.diag(self._gram)
         scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-        outer = np.outer(scale, scale)
-        regular = self._gram * outer + max(ridge, REGULAR) * np.eye(len(scale))
-        return np.asarray(np.linalg.inv(regular) * outer)
+        return self._gram * np.outer(scale, scale) + max(ridge, REGULAR) * np.eye(len(scale)), scale

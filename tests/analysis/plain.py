@@ -3,6 +3,7 @@
 Variances come from the influence function's values, not from the kernels' formulas in moments.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ def univariate_t(a: Array, b: Array, order: int, scalib: bool = False) -> Array:
             return mean, np.nanvar(x, axis=0, ddof=not scalib) / count
         if order > 2:
             x = x / np.nanstd(x, axis=0)
-        influence, moment = x**order, np.nanmean(x**order, axis=0)
+        lower = math.prod([x] * (order - 1))  # `**` is very slow in long doubles
+        influence, moment = lower * x, np.nanmean(lower * x, axis=0)
         if order > 2 and not scalib:
-            influence -= order * (np.nanmean(x ** (order - 1), axis=0) * x + moment * x**2 / 2)
+            influence -= order * (np.nanmean(lower, axis=0) * x + moment * x**2 / 2)
         return moment, np.nanvar(influence, axis=0) / count
 
     return _t(estimate(a), estimate(b))

@@ -3,15 +3,17 @@ import time
 import pytest
 
 from leakbench.capture.boards.image import Image
+from leakbench.capture.boards.software.board import POLL_SECONDS
 
 _images = {}
 
 
 @pytest.fixture(autouse=True)
 def _short_sleeps(monkeypatch):
-    """The waits are for hardware to settle, which the software board does at once."""
+    """The waits are for hardware to settle, which the software board does at once. Its own wait
+    stays, or the library would spin until its timeout."""
     sleep = time.sleep
-    monkeypatch.setattr(time, "sleep", lambda seconds: sleep(min(seconds, 0.001)))
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds == POLL_SECONDS and sleep(seconds))
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 """Our framing, against published frames and against the library's own."""
 
+from random import Random
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from leakbench.capture.boards import simpleserial
 from leakbench.capture.boards.mishaps import MishapError
@@ -34,19 +34,14 @@ def test_known_frames():
     assert simpleserial.receive(Recorded(OK), 0) == (0, b"")
 
 
-@pytest.fixture(scope="module")
-def chipwhisperer():
-    """Its import is slow, and must not count against the first example's deadline."""
-    return library()
-
-
-@given(data=st.binary(max_size=simpleserial.MAX_DATA))
-def test_commands_are_framed_as_the_library_frames_them(chipwhisperer, data):
-    theirs, ours = chipwhisperer.targets.SimpleSerial2(), Recorded()
-    theirs.ser = Recorded()
-    theirs.send_cmd("p", 0, data)
-    simpleserial.send(ours, b"p", data)
-    assert ours.written == theirs.ser.written
+@pytest.mark.parametrize("alphabet", [b"\0", b"\0\1\xff", range(1, 256), range(256)])
+def test_commands_are_framed_as_the_library_frames_them(alphabet):
+    theirs, random = library().targets.SimpleSerial2(), Random(1)
+    for length in range(simpleserial.MAX_DATA + 1):
+        data, ours, theirs.ser = bytes(random.choices(alphabet, k=length)), Recorded(), Recorded()
+        theirs.send_cmd("p", 0, data)
+        simpleserial.send(ours, b"p", data)
+        assert ours.written == theirs.ser.written
 
 
 def test_every_flipped_bit_and_every_cut_is_noticed():
