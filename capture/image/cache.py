@@ -2,6 +2,7 @@
 
 An object is kept with the files that the compiler says it read. It is good for as long as those
 have the same content, and no new file of such a name has appeared where the compiler would look.
+A macro from the command line counts only for the files that could name it.
 """
 
 import json
@@ -38,6 +39,7 @@ _PLAIN_FLAG = re.compile(
     r"|-f[a-z-]+=[\w-]+|-fdebug-prefix-map=.*|[^-@].*",
     re.DOTALL,
 )
+_MACRO = re.compile(r"-D([A-Za-z]\w*)(=\w*)?", re.ASCII)
 _SCRATCH = "\0scratch"
 
 Inputs = ParamSpec("Inputs")
@@ -98,13 +100,20 @@ class BuildCache:
             run([])
             return
         portable = [argument.replace(scratch, _SCRATCH) for argument in arguments]
-        key = key_of(self._tools, str(folder), portable, _read(arguments[-1]))
-        if known := self._store.get(key):
-            files = [_joined(folder, name.replace(_SCRATCH, scratch)) for name in json.loads(known)]
-            state = self._state(files, arguments, folder, scratch)
-            if state and (code := self._store.get(key_of(key, state))):
-                output.write_bytes(code)
-                return
+        exact, similar = (
+            key_of(self._tools, str(folder), each, _read(arguments[-1]))
+            for each in (portable, [word for word in portable if not _MACRO.fullmatch(word)])
+        )
+        # Other macros may lead to other headers, so both lists of them are kept.
+        for key in (exact, similar):
+            if known := self._store.get(key):
+                files = [_joined(folder, n.replace(_SCRATCH, scratch)) for n in json.loads(known)]
+                state = self._state(files, arguments, folder, scratch)
+                if state and (code := self._store.get(key_of(similar, state))):
+                    output.write_bytes(code)
+                    if key != exact:
+                        self._store.put(exact, known)
+                    return
         started = time.time_ns()
         listing.unlink(missing_ok=True)
         # Plain assembly is not preprocessed, so it has no such list.
@@ -116,8 +125,11 @@ class BuildCache:
         state = self._state(files, arguments, folder, scratch)
         # A file that was saved meanwhile may not be what the compiler read.
         if state and all(Path(file).stat().st_ctime_ns < started for file in files):
-            self._store.put(key_of(key, state), output.read_bytes())
-            self._store.put(key, json.dumps([f.replace(scratch, _SCRATCH) for f in files]).encode())
+            self._store.put(key_of(similar, state), output.read_bytes())
+            for key in {exact, similar}:
+                self._store.put(
+                    key, json.dumps([f.replace(scratch, _SCRATCH) for f in files]).encode()
+                )
 
     def link(
         self, inputs: Sequence[Path], flags: object, output: Path, run: Callable[[], object]
@@ -135,7 +147,7 @@ class BuildCache:
     def _state(
         self, files: list[str], arguments: list[str], folder: Path, scratch: str
     ) -> str | None:
-        """Stands for the content of `files`, and for every file that could shadow one."""
+        """Stands for the content of `files`, every file that could shadow one, and their macros."""
         contents = [content for content in map(_read, files) if content is not None]
         if len(contents) < len(files) or any(_scanned(content)[0] for content in contents):
             return None
@@ -150,7 +162,40 @@ class BuildCache:
         rivals = filter(
             self._exists, (f"{place}{os.sep}{name}" for place in places for name in names)
         )
-        return key_of(*contents, sorted(rival.replace(scratch, _SCRATCH) for rival in rivals))
+        portable = [argument.replace(scratch, _SCRATCH) for argument in arguments]
+        shadows = sorted(rival.replace(scratch, _SCRATCH) for rival in rivals)
+        return key_of(*contents, shadows, list(_without_unused_macros(portable, contents)))
+
+
+def _without_unused_macros(arguments: list[str], contents: list[bytes]) -> Iterator[str]:
+    texts = list(map(_spliced, contents))
+    for at, argument in enumerate(arguments):
+        if macro := _MACRO.fullmatch(argument):
+            others = os.fsencode(" ".join([*arguments[:at], *arguments[at + 1 :]]))
+            if not _could_name(macro[1].encode(), [*texts, others]):
+                continue
+        yield argument
+
+
+def _could_name(name: bytes, texts: list[bytes]) -> bool:
+    """In full, or by pasting words together with `##`. A number may come from `__LINE__`."""
+    if any(name in text for text in texts):
+        return True
+    starts, ends = ({name[:n] for n in range(len(name))}, {name[n:] for n in range(len(name))})
+    words = list(map(_words, texts))
+    return any(starts & each for each in words) and (
+        name[-1:].isdigit() or any(ends & each for each in words)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _spliced(content: bytes) -> bytes:
+    return re.sub(rb"\\[ \t]*\r?\n", b"", content)
+
+
+@lru_cache(maxsize=1024)
+def _words(text: bytes) -> set[bytes]:
+    return set(re.findall(rb"\w+", text))
 
 
 def _search_folders(arguments: list[str]) -> Iterator[str]:

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
-import psutil
-
 from leakbench.common.errors import InputError
 
 TIME_LIMIT_SECONDS = 600
@@ -20,7 +18,7 @@ def run_tool(
 ) -> str | None:
     """Its messages if it fails. Another thread may `stop` it."""
     try:
-        process = psutil.Popen(
+        process = subprocess.Popen(
             command,
             cwd=folder,
             env={**os.environ, **environment},
@@ -38,17 +36,20 @@ def run_tool(
                 if stop.is_set():
                     raise InputError(f"{activity} was stopped")
                 with suppress(subprocess.TimeoutExpired):
-                    errors: str = process.communicate(timeout=1 / LOOKS_A_SECOND)[1]
+                    errors = process.communicate(timeout=1 / LOOKS_A_SECOND)[1]
                     return errors if process.returncode else None
             raise InputError(f"{activity} took over {TIME_LIMIT_SECONDS} seconds")
         finally:
             if process.returncode is None:
-                _kill(process)
+                _kill(process.pid)
 
 
-def _kill(process: psutil.Popen) -> None:
+def _kill(driver: int) -> None:
     """With its children, as the driver only starts the real compiler."""
+    import psutil
+
     with suppress(psutil.Error):
+        process = psutil.Process(driver)
         for member in [*process.children(recursive=True), process]:
             with suppress(psutil.Error):
                 member.kill()

@@ -49,6 +49,7 @@ _CODE_FLAGS = {
 }
 # Flags from a project's makefile that only repeat ours, in a spelling that Zig does not take.
 _OWN_CPU = ("-mcpu=cortex-m4", "-mtune=cortex-m4", "-march=armv7e-m")
+_SAME_ANYWHERE = re.compile(r"-I/.*|-[DUOW][\w=-]*|-Xclang")
 CPP = (".cpp", ".cc", ".cxx")
 # There is no C++ library to unwind the stack, compare types or take a lock.
 _CPP_FLAGS = ["-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"]
@@ -105,8 +106,12 @@ class Toolchain:
         ours += _CPP_FLAGS * is_cpp
         flags = [f for f in flags if not f.startswith("-std=") or ("++" in f) == is_cpp]
         arguments = [*ours, *flags, *last, stage, str(source)]
-        # Our own files take no path from a campaign, so that all campaigns share their objects.
-        is_ours = source.is_relative_to(PLATFORM) or (source.parent == output.parent and not flags)
+        # Where our own files take no path from a campaign, all campaigns share their objects.
+        is_ours = (
+            source.is_relative_to(PLATFORM)
+            or (source.is_relative_to(FIRMWARE) and all(map(_SAME_ANYWHERE.fullmatch, flags)))
+            or (source.parent == output.parent and not flags)
+        )
         folder = PLATFORM if is_ours else self._folder
 
         def run(more: list[str]) -> None:

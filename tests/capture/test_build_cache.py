@@ -34,8 +34,8 @@ EDITS = {
 
 @pytest.fixture(params=COMPILERS)
 def build(request, project):
-    def digest(files=FILES, extra=0):
-        keys = {"include": ["first", "second"], "defines": {"EXTRA": extra}}
+    def digest(files=FILES, extra=0, **defines):
+        keys = {"include": ["first", "second"], "defines": {"EXTRA": extra, **defines}}
         firmware = project.sources(files, compiler=request.param, **keys)
         firmware["sources"] = ["f.c", "g.S"]
         campaign = project.campaign("f", firmware=firmware)
@@ -53,6 +53,32 @@ def test_an_unchanged_build_starts_no_tool(build, monkeypatch):
 def test_every_edit_gives_new_firmware(build):
     digests = [build(), *map(build, EDITS.values()), build({}, extra=9)]
     assert len(set(digests)) == len(digests)
+
+
+def test_a_macro_that_no_file_names_starts_no_tool(build, monkeypatch):
+    first = build()
+    monkeypatch.setattr(Toolchain, "_run", lambda *_: pytest.fail("a tool ran"))
+    assert build(QUITE_UNUSED=1) == first
+
+
+@pytest.mark.parametrize(
+    ("text", "through"),
+    [
+        ("#define JOIN(a, b) a##b\n#define VALUE JOIN(HID, DEN)\n", {}),
+        ("#define VALUE HID\\\nDEN\n", {}),
+        ("", {"VALUE": "HIDDEN"}),
+    ],
+)
+def test_a_macro_counts_however_it_is_named(build, text, through):
+    files = FILES | {"second/deep/inner.h": text}
+    assert build(files, **through, HIDDEN=1) != build({}, **through, HIDDEN=2)
+
+
+def test_macros_that_choose_headers_are_each_remembered(build, monkeypatch):
+    choice = '#if EXTRA\n#include "unrelated.h"\n#endif\n#define VALUE 1\n'
+    digests = [build(FILES | {"second/deep/inner.h": choice}), build({}, extra=1)]
+    monkeypatch.setattr(Toolchain, "_run", lambda *_: pytest.fail("a tool ran"))
+    assert [build({}), build({}, extra=1)] == digests
 
 
 def test_a_file_that_only_the_assembler_reads(build):
