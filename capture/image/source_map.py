@@ -116,13 +116,20 @@ class SourceMap:
         # Damaged debug information costs the lines, not the verdict.
         with contextlib.suppress(Exception):
             for unit in self._dwarf.iter_CUs():
-                if not _is_zigs_library(unit) and (
-                    program := self._dwarf.line_program_for_CU(unit)
-                ):
+                if self._has_code(unit) and (program := self._dwarf.line_program_for_CU(unit)):
                     self._add_lines(table, unit, program)
         table.rows.sort(key=lambda row: (row[0], row[1] is not None))
         rows = [next(run) for _, run in groupby(table.rows, key=lambda row: row[1:])]
         return _LineTable(rows, table.spans)
+
+    def _has_code(self, unit: Any) -> bool:
+        """Reading lines is slow, and most of a library is dropped at linking: Zig's nearly all."""
+        top = unit.get_top_DIE()
+        if name_of(top) == "compiler_rt":
+            return False
+        with contextlib.suppress(Exception):
+            return self._is_kept(top) or not self._ranges(top)
+        return True
 
     def _add_lines(self, table: _LineTable, unit: Any, program: Any) -> None:
         files = list(map(str, _files(unit, program)))
@@ -231,11 +238,6 @@ class SourceMap:
                     if at == address:
                         return f"{mnemonic} {operands}".strip()
         return ""
-
-
-def _is_zigs_library(unit: Any) -> bool:
-    """Nearly all of it is dropped at linking, and reading its lines takes half a second."""
-    return name_of(unit.get_top_DIE()) == "compiler_rt"
 
 
 def _file_name(raw: bytes) -> str:

@@ -138,7 +138,7 @@ def test_shares_of_any_type_combine_as_whole_numbers_do(dtype, modulus):
 
 @pytest.mark.parametrize("modulus", [2, 127, 129, 256, 3329, 65521, 1 << 32, 2**63 - 25, 1 << 64])
 def test_shares_add_up_to_their_value_at_the_ends_of_each_type(modulus):
-    data = Data.model_validate(secret(type="u64[27]", sharing={"mod": modulus, "shares": 3}))
+    data = validated(Data, secret(type="u64[27]", sharing={"mod": modulus, "shares": 3}), "data")
     ends = np.array(list(product([0, 1, modulus - 1], repeat=3)), np.uint64)
     values, *masks = ends.T[:, None, :]
     shares = sharing.split(data, values, masks)
