@@ -20,7 +20,7 @@ MACHINE := $(shell uname -m)
 BUILD += CARGO_TARGET_$(shell echo $(MACHINE) | tr a-z A-Z)_UNKNOWN_LINUX_GNU_LINKER="$(CURDIR)/.ci/link-manylinux"
 endif
 
-.PHONY: setup demo test test-neon wheel check-wheel schema picture lint format bench clean
+.PHONY: setup demo test test-engine test-python test-neon wheel check-wheel schema picture lint format bench clean
 .PHONY: gate gate-parts gate-decaps gate-faults
 
 setup: $(STAMP)
@@ -45,9 +45,15 @@ demo: setup
 	$(BIN)/leakbench run gadgets/secand-c --out results/secand-c; test $$? -eq 1
 	$(BIN)/leakbench run gadgets/secand --out results/secand
 
+# Side by side, since each leaves a core idle at times.
 test: setup
-	cargo test --quiet $(CARGO) --workspace --exclude leakbench-python
-	$(BIN)/pytest --quiet --numprocesses auto $(PYTEST)
+	@$(MAKE) --no-print-directory --jobs 2 test-engine test-python
+
+test-engine:
+	cargo test --quiet $(CARGO) --workspace --exclude leakbench-python --lib
+
+test-python: setup
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal $(PYTEST)
 
 # The engine's tests on the path that Arm computers take. Needs qemu-aarch64.
 test-neon:

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -5,6 +6,7 @@ import pytest
 
 # As the command does, before NumPy loads: its threads would only fight the other workers'.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # likewise; the libraries make each search for garbage long
 
 from tests.project import Project
 

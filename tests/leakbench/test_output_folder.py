@@ -1,8 +1,6 @@
 """An output folder tells one story."""
 
 import json
-import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -22,12 +20,13 @@ def test_a_write_that_fails_leaves_the_folder_as_it_was(project):
     assert project.run(options={"out": out}).verdict == "pass"
     before = results(out)
 
-    def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(before["report.json"]) * 4,) * 2)
-
-    # Python would cut its bytecode short too, and keep it.
-    limited = {"preexec_fn": small_files, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
-    failed = project.command("run", project.campaign("unmasks"), "--out", out, **limited)
+    script = f"""
+import resource, sys, leakbench.cli
+sys.dont_write_bytecode = True  # which would be cut short too, and kept
+resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before["report.json"]) * 4},) * 2)
+leakbench.cli.main()"""
+    command = [sys.executable, "-c", script, "run", project.campaign("unmasks"), "--out", out]
+    failed = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (failed.returncode, "cannot write" in failed.stderr) == (2, True)
     assert results(out) == before
     assert not [path for path in out.iterdir() if path.is_dir()]
