@@ -1,10 +1,10 @@
 """Puts the inputs where the call finds them, and takes the outputs from where it left them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from leakbench.capture.image.elf import Elf
@@ -19,8 +19,7 @@ MASK_SEED = "leakbench_mask_seed"
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Jobs:
+class Jobs(Struct, frozen=True):
     elf: Elf
     memory: MemoryMap
     buffers: Buffers

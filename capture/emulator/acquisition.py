@@ -86,9 +86,6 @@ class Acquisition:
         self._memory_limit = room_for_sums(bench, workers.count)
         self.tally, self.costs = self._new_tally(), Costs()
         self.check: Check | None = None
-        # Once glibc has freed a block this large, it keeps smaller ones (mallopt(3), under
-        # M_MMAP_THRESHOLD). Until then, every job would fault its arrays in again.
-        bytes(16 << 20)
 
     def close(self) -> None:
         """Stop whatever still runs."""

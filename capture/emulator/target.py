@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from leakbench import _engine
@@ -35,8 +36,7 @@ class StepLimitError(TargetError):
     """A trace ran past the step limit."""
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(Struct, frozen=True):
     batch: Batch
     samples: NDArray[np.int16]
     reached: NDArray[np.bool_]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from leakbench import _engine
@@ -41,8 +42,7 @@ class Batch:
         return self.positions + np.uint64(self.fixed_value << TRACE_BITS)
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     """The traces of one fixed value."""
 
     seed: int

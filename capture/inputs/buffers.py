@@ -1,8 +1,9 @@
 """Where a campaign's buffers lie, and how its arguments reach the function (AAPCS)."""
 
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from leakbench.capture.campaign.data_table import Data, Values
 from leakbench.capture.campaign.file import Campaign
@@ -24,8 +25,7 @@ class Spot(NamedTuple):
         return Spot(self.symbol, self.offset + offset)
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(Struct, frozen=True):
     name: str
     data: Data
     packing: Packing
@@ -35,8 +35,7 @@ class Buffer:
         return sharing.combine(self.data, self.packing.unpack(rows))
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     """An argument word that is passed by value: up to four bytes of a buffer."""
 
     buffer: Buffer

@@ -164,7 +164,7 @@ def test_a_missing_baseline_is_bad_input(repo):
 
 
 def run_pytest(repo, *arguments):
-    command = [sys.executable, "-m", "pytest", "-q", *arguments]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:zarr", *arguments]  # a slow plugin
     return subprocess.run(command, cwd=repo.folder, capture_output=True, text=True, check=False)
 
 

@@ -56,9 +56,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and little garbage, so looking for it that often only costs time.
     gc.set_threshold(100_000)
-    # glibc keeps freed blocks up to the largest that it has seen freed (mallopt(3)). Otherwise each
-    # batch's arrays would come from the system anew, which takes a tenth of a long run.
-    bytes(16 << 20)
     try:
         status = reporting_errors(lambda: commands(prog_name="leakbench", standalone_mode=False))
     except click.ClickException as error:

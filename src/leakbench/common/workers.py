@@ -12,6 +12,10 @@ MAX_JOBS = 1024
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Once glibc has freed a block this large, it keeps smaller ones (mallopt(3), M_MMAP_THRESHOLD).
+# Until then, every job would fault its arrays in again. Only the first such block costs nothing.
+bytes(16 << 20)
+
 
 def job_count(jobs: int | None) -> int:
     if jobs is None:
