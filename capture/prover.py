@@ -74,11 +74,14 @@ class Prover:
             or (self.made and each.role == "random")
         }
         """Inputs that are taken for secrets, since they may be tied to one. That can only prove."""
-        self.public = [n for n, d in data.items() if d.role == "public" and n not in self.opaque]
+        seen = [
+            n for n, d in data.items() if d.role in ("public", "known") and n not in self.opaque
+        ]
+        self.public = [n for n in seen if data[n].role == "public" and data[n].shares == 1]
         self.unstated = [name for name in self.public if data[name].value is None]
         """The public inputs to which the campaign gives no value."""
-        self.known = [n for n, d in data.items() if d.role == "known" and n not in self.opaque]
-        """These are always left free."""
+        self.known = [name for name in seen if name not in self.public]
+        """These are always left free. A public value's shares are new in each call."""
         self.uncovered = [n for n, b in bench.buffers.by_name.items() if not self._covers(b)]
         """Buffers whose role, sharing or layout the prover lacks. With any, it cannot run."""
 

@@ -58,6 +58,26 @@ def test_gadgets_have_the_properties_of_their_papers(name, claim, shares):
     assert report.sets_proved == report.sets
 
 
+@pytest.mark.parametrize(("shares", "bits"), [(3, 13), (4, 3)])
+def test_the_adder_is_probe_isolating(shares, bits):
+    data = {name: {"bits": bits} for name in ("a", "b", "total")} | {"bits": {"value": bits}}
+    bench = build("orders/secadd", changes={"data": data}, shares=shares, model="value")
+    assert prove_bench(bench, ProofOptions(order=shares - 1, property="pini")).verdict == "proved"
+
+
+def test_pairs_of_transitions_are_proved_only_without_the_bundled_generator():
+    """Its words meet each other, and one probe then sees two masks."""
+    ideal = {
+        "firmware": {"defines": {"leakbench_random_word": "fresh"}},
+        "randomness": {"word": "fresh"},
+    }
+    verdicts = [
+        prove_bench(build("orders/secand", changes=each, shares=3), ProofOptions(order=2)).verdict
+        for each in ({}, ideal)
+    ]
+    assert verdicts[0] != "proved" == verdicts[1]
+
+
 def test_as_many_probes_as_shares_show_the_secret():
     report = leakbench.prove("orders/refresh", model="value", shares=3, order=3)
     assert report.verdict == "refuted"

@@ -9,7 +9,7 @@ from leakbench.capture.inputs import sharing
 from leakbench.results.reasons import Gap
 from leakbench.workflows.prove import proof
 from tests.capture.test_generators import DECLARED, GADGET, PRELUDE
-from tests.project import output, secret
+from tests.project import XOR, output, secret
 from tests.prove.specimens import campaign, effects_at, kinds, prove
 
 UNSHARED = {"x": secret(sharing=None), "y": output(sharing=None)}
@@ -165,3 +165,73 @@ def test_a_mask_that_the_reference_makes_is_not_taken_for_uniform(project):
         reference={"inputs": "make.py:inputs"},
     )
     assert report.verdict != "proved"
+
+
+def test_the_shares_of_a_public_value_are_not_held_fixed(project):
+    source = """
+        void f(volatile uint32_t *y, volatile uint32_t *x, volatile uint32_t *k)
+        {
+            volatile uint32_t open = -((k[0] & 0xffff) == 0x1234), low = x[0] & open & 1;
+            y[0] = low ^ (x[1] & open & 1);
+            y[1] = k[1];
+        }
+    """
+    k = {"role": "public", "type": "u32", "sharing": XOR, "value": 5}
+    data = {"x": secret(), "y": output(), "k": k}
+    assert prove_c(project, source, data=data, call={"args": ["y", "x", "k"]}).verdict != "proved"
+
+
+@pytest.mark.parametrize("claim", ["sni", "pini"])
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        ({}, "needs a shared output"),
+        ({"y": output(sharing=None)}, "needs a shared output"),
+        ({"y": output()}, "never written"),
+    ],
+)
+def test_a_claim_about_outputs_needs_them(project, claim, outputs, message):
+    call = {"args": ["y" if outputs else 0, "x"]}
+    data = {"x": secret(), **outputs}
+    with pytest.raises(leakbench.InputError, match=message):
+        prove(project, "steady_conditions", options={"property": claim}, data=data, call=call)
+
+
+RETRY = "do r = R & 0xffffff; while (r >= 0xffffff);"
+RNG = "(*(volatile uint32_t *)0x50060808)"
+FLAWED_MASKS = {
+    "never zero": "m = R; m += m == 0;",
+    "of even weight": "r = R; m = r ^ (r >> 1 | r << 31);",
+    "zero after four rejections": "int n = 0; m = R; while ((R & 4095) >= 4000 && ++n < 4);"
+    "if (n == 4) m = 0;",
+    "cleared by a rejection": "static volatile uint32_t keep = ~0u;"
+    "while ((R & 0xffffff) >= 0xffffff) keep = 0; m = R & keep;",
+    "the accepted word": "do m = R; while ((m & 0xffffff) >= 0xffffff);",
+    "the clock": "*(volatile uint32_t *)0xe0001004 = 0; m = *(volatile uint32_t *)0xe0001004;",
+}
+MASKED_BY_M = """
+    #include "leakbench.h"
+    #define R leakbench_random_word()
+    void f(volatile uint32_t *y, volatile uint32_t *x)
+    {{
+        uint32_t m, r = 0;
+        {}
+        volatile uint32_t t = x[0] ^ m;
+        y[0] = t ^ x[1];
+        y[1] = m + 0 * r;
+    }}
+"""
+
+
+@pytest.mark.parametrize("draw", FLAWED_MASKS.values(), ids=FLAWED_MASKS)
+def test_a_mask_that_is_not_quite_uniform_is_not_proved(project, draw):
+    report = prove_c(project, MASKED_BY_M.format(draw))
+    assert report.verdict != "proved"
+    assert Gap.PROOF_CONTRADICTED not in kinds(report)
+
+
+def test_after_a_retry_the_generator_does_not_time_the_rng(project):
+    assert prove_c(project, MASKED_BY_M.format(f"{RETRY} m = R;")).verdict == "proved"
+
+    report = prove_c(project, MASKED_BY_M.format(f"{RETRY} R; m = {RNG};"))
+    assert report.reasons[0].facts["obstacle"] == "clock"

@@ -9,6 +9,14 @@
 //! - `decide`: settles one set of probes, by rules, by enumeration or by a witness.
 //! - `search`: goes through the sets.
 
+/// Lets the test on random programs count how often each rule is at work.
+macro_rules! applied {
+    ($rule:ident) => {
+        #[cfg(test)]
+        crate::tests::APPLIED.with_borrow_mut(|rules| rules.insert(stringify!($rule)));
+    };
+}
+
 mod circuit;
 mod decide;
 mod execute;

@@ -64,6 +64,19 @@ pub struct Task {
 /// It returns whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
 
+/// Asks `Progress` whether there is time, also from within the work on one set.
+pub(crate) struct Clock<'a> {
+    pub progress: Progress<'a>,
+    pub done: u64,
+    pub total: u64,
+}
+
+impl Clock<'_> {
+    pub fn has_time(&mut self) -> bool {
+        (self.progress)(self.done, self.total)
+    }
+}
+
 /// Why something was not settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {

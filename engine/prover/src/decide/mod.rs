@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::circuit::Circuit;
 use crate::graph::{Bit, Class, Graph, Id, Origin, taint};
-use crate::task::{Element, Obstacle, Property, Task, Witness};
+use crate::task::{Clock, Element, Obstacle, Property, Task, Witness};
 use count::{Dependence, Kind};
 use reduce::{Reduced, Reducer};
 use sample::Setting;
@@ -63,13 +63,14 @@ pub enum Decision {
 
 pub struct Decider<'t> {
     task: &'t Task,
+    pub clock: Clock<'t>,
     reducer: Reducer,
     counted: FxHashMap<(Circuit, Vec<Kind>), Option<Vec<Dependence>>>,
 }
 
 impl<'t> Decider<'t> {
-    pub fn new(task: &'t Task) -> Self {
-        Self { task, reducer: Reducer::new(), counted: FxHashMap::default() }
+    pub fn new(task: &'t Task, clock: Clock<'t>) -> Self {
+        Self { task, clock, reducer: Reducer::new(), counted: FxHashMap::default() }
     }
 
     pub fn decide(&mut self, graph: &Graph, bits: &[Bit], allowance: Allowance) -> Decision {
@@ -108,10 +109,11 @@ impl<'t> Decider<'t> {
         } else if taint & taint::UNKNOWN != 0 {
             return ControlFlow::Break(Decision::Open(Obstacle::Approximation));
         }
-        let reduced = self.reducer.reduce(graph, bits, |taint| allowance.covers(taint), MAX_NODES);
+        let reduced =
+            self.reducer.reduce(graph, bits, |taint| allowance.covers(taint), &mut self.clock);
         let distance = 2.0 * self.reducer.distance;
         match reduced {
-            Reduced::TooLarge => ControlFlow::Break(Decision::Open(Obstacle::Support)),
+            Reduced::Stopped(obstacle) => ControlFlow::Break(Decision::Open(obstacle)),
             Reduced::Stuck if !allowance.covers_leaves(graph, self.reducer.leaves(graph)) => {
                 ControlFlow::Continue(distance)
             }
@@ -135,6 +137,9 @@ impl<'t> Decider<'t> {
         let (mut shown, mut possible) = (Vec::<(Id, Witness)>::new(), Vec::new());
         let (mut obstacle, mut large) = (Obstacle::Support, Vec::new());
         for positions in self.reducer.components(graph, wanted) {
+            if !self.clock.has_time() {
+                return Decision::Open(Obstacle::Time);
+            }
             let outputs = self.reducer.outputs(&positions);
             let Some((circuit, inputs)) =
                 Circuit::new(graph, &self.reducer, &outputs, 4 * MAX_NODES)
@@ -161,6 +166,7 @@ impl<'t> Decider<'t> {
                 );
                 continue;
             };
+            applied!(Counting);
             for dependence in found {
                 let id = inputs[dependence.input];
                 let is_new = |(other, _): &(Id, _)| share_of(graph, *other) != share_of(graph, id);
@@ -254,7 +260,7 @@ impl<'t> Decider<'t> {
         bits: &[Bit],
         witness: &Witness,
     ) -> Option<usize> {
-        let Reduced::Stuck = self.reducer.reduce(graph, bits, |_| false, MAX_NODES) else {
+        let Reduced::Stuck = self.reducer.reduce(graph, bits, |_| false, &mut self.clock) else {
             return None;
         };
         let outputs = self.reducer.outputs(&Vec::from_iter(0..bits.len()));

@@ -15,11 +15,15 @@ use std::ops::Range;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashSet;
 
+use super::MAX_NODES;
 use crate::circuit::{Sum, View};
 use crate::graph::{Bit, Class, Function, Graph, Id, Node, symmetric_difference, taint};
+use crate::task::{Clock, Obstacle};
 
 /// The owner of the probes' own rows.
 const PROBE: Id = Id::MAX;
+/// At the clock. Most turns are quicker than that.
+const TURNS_PER_LOOK: u64 = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum State {
@@ -74,7 +78,7 @@ pub enum Reduced {
     Harmless,
     /// All is open, and no rule applies.
     Stuck,
-    TooLarge,
+    Stopped(Obstacle),
 }
 
 impl Reducer {
@@ -101,7 +105,7 @@ impl Reducer {
         graph: &Graph,
         bits: &[Bit],
         harmless: impl Fn(u64) -> bool,
-        max_nodes: usize,
+        clock: &mut Clock,
     ) -> Reduced {
         self.atoms[..self.atom_count].iter().for_each(|atom| self.slots[atom.id as usize] = 0);
         self.slots.resize(self.slots.len().max(graph.len()), 0);
@@ -110,14 +114,18 @@ impl Reducer {
         (self.atom_count, self.row_count, self.probe_rows) = (0, 0, bits.len());
         (self.counts, self.taint, self.exposed, self.distance) = ([0; 64], 0, None, 0.0);
         bits.iter().for_each(|&bit| self.add_row(graph, bit, PROBE));
+        let mut turns = 0u64;
         while !harmless(self.taint) {
-            if let Some(id) = self.retry.pop() {
+            turns += 1;
+            if turns.is_multiple_of(TURNS_PER_LOOK) && !clock.has_time() {
+                return Reduced::Stopped(Obstacle::Time);
+            } else if let Some(id) = self.retry.pop() {
                 self.absorb(graph, id);
-            } else if self.atom_count > max_nodes {
-                return Reduced::TooLarge;
+            } else if self.atom_count > MAX_NODES {
+                return Reduced::Stopped(Obstacle::Support);
             } else if let Some((_, id)) = self.closed.pop() {
                 self.open(graph, id);
-            } else if !self.sweep(graph) {
+            } else if !self.sweep(graph, clock) {
                 return Reduced::Stuck;
             }
         }
@@ -332,10 +340,12 @@ impl Reducer {
                     terms(first).iter().copied().filter(|term| *term != id && in_all(term));
                 let common: Vec<_> = common.collect();
                 if !common.is_empty() {
+                    applied!(Absorption);
                     self.toggle(graph, &atom.rows.clone(), &common);
                 }
             }
             ([], &[holder]) if graph.call(holder).is_some_and(|x| x.permutes.contains(&id)) => {
+                applied!(Permutation);
                 self.make_input(graph, holder);
             }
             _ => {}
@@ -350,7 +360,7 @@ impl Reducer {
     }
 
     /// With all nodes open, tries each rule on each input. Returns whether to go on.
-    fn sweep(&mut self, graph: &Graph) -> bool {
+    fn sweep(&mut self, graph: &Graph, clock: &mut Clock) -> bool {
         let class = |id| graph.leaf(id).map(|leaf| leaf.class);
         let calls = self.leaves(graph).filter_map(|id| match class(id) {
             Some(Class::Inner(call)) => Some(call),
@@ -368,7 +378,14 @@ impl Reducer {
         let mut changed = false;
         ids.iter().for_each(|&id| changed |= self.take_digits(graph, id));
         if !changed {
-            ids.iter().for_each(|&id| changed |= self.substitute(graph, id));
+            for &id in &ids {
+                if self.substitute(graph, id) {
+                    changed = true;
+                    if !clock.has_time() {
+                        break;
+                    }
+                }
+            }
         }
         if changed {
             self.retry = ids;
@@ -425,6 +442,7 @@ impl Reducer {
         {
             return false;
         }
+        applied!(Substitution);
         let rest: Vec<_> = row.sum.terms.iter().copied().filter(|&term| term != id).collect();
         self.toggle(graph, &atom.rows.clone(), &rest);
         (self.atom_mut(id).spent, self.rows[oldest as usize].spent) = (true, true);

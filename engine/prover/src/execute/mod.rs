@@ -271,7 +271,9 @@ impl<'p> Machine<'p> {
             self.traced = traced;
         }
         self.follow(Edge::default());
-        if self.program.rules.sources.get(&entry) == Some(&Source::Counted) {
+        // Only the bundled generator is taken to be ideal, and not another of the same name.
+        let is_counted = self.program.rules.sources.get(&entry) == Some(&Source::Counted);
+        if is_counted && self.task.generator_key.is_some() {
             self.enter_generator()?;
         }
         if self.frames.len() > MAX_DEPTH { Err(Obstacle::Memory) } else { Ok(()) }

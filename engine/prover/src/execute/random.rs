@@ -159,6 +159,7 @@ impl Machine<'_> {
             }
         }
         if self.sources.retried {
+            self.cycles = None;
             self.scratch(stack).try_for_each(|place| self.widen(place))?;
         }
         Ok(())
@@ -199,7 +200,8 @@ impl Machine<'_> {
         candidate.iter().for_each(|&id| self.graph.reclassify(id, Class::Unknown));
         self.graph.retaint(candidate[0]);
         let callers = &self.frames.last().expect("a function is running").callers;
-        let test = ([&[self.address], &callers[..]].concat(), accepts, bound, self.wait());
+        let wait = self.devices.rng.and(self.wait());
+        let test = ([&[self.address], &callers[..]].concat(), accepts, bound, wait);
         let cells = self.memory.keys().filter(|&&address| !self.sources.owns(address));
         let mut places = Vec::from_iter((0..self.core.0.len()).map(Place::Core));
         places.extend(cells.map(|&address| Place::Cell(address)));

@@ -362,24 +362,25 @@ impl Graph {
     /// In s ^ ~x u ^ x v, the two products meet as if they had been added first.
     pub fn xor(&mut self, a: Bit, b: Bit) -> Bit {
         for (sum, product) in [(a, b), (b, a)] {
-            if let Some(other) = self.opposite_product(sum.id(), product.id())
-                && let Some(factored) = self.factor(other, product.id())
-            {
-                let rest = self.plain_xor(sum, Bit::new(other, product.inverted()));
-                return self.plain_xor(rest, factored);
+            for other in self.opposite_products(sum.id(), product.id()) {
+                if let Some(factored) = self.factor(other, product.id()) {
+                    applied!(ProductsInASum);
+                    let rest = self.plain_xor(sum, Bit::new(other, product.inverted()));
+                    return self.plain_xor(rest, factored);
+                }
             }
         }
         self.plain_xor(a, b)
     }
 
-    /// Among several terms of `sum`, a product with the complement of a factor of `product`.
-    fn opposite_product(&self, sum: Id, product: Id) -> Option<Id> {
-        let Node::And(x, y) = self.node(product) else { return None };
+    /// Among several terms of `sum`, the products with the complement of a factor of `product`.
+    fn opposite_products(&self, sum: Id, product: Id) -> Vec<Id> {
+        let Node::And(x, y) = self.node(product) else { return Vec::new() };
         let is_opposite = |&term: &Id| match self.node(term) {
-            Node::And(p, q) => [p, q].iter().any(|&factor| factor == !x || factor == !y),
+            Node::And(p, q) => term != sum && [p, q].iter().any(|&p| p == !x || p == !y),
             _ => false,
         };
-        self.terms_of(&sum).iter().copied().filter(|&term| term != sum).find(is_opposite)
+        self.terms_of(&sum).iter().copied().filter(is_opposite).collect()
     }
 
     fn plain_xor(&mut self, a: Bit, b: Bit) -> Bit {
@@ -438,6 +439,9 @@ impl Graph {
                 || left.iter().any(|id| *id == v || right.contains(id)) || right.contains(&u);
             x.id() == other.id() && shared()
         })?;
+        applied!(Factoring);
+        // Of r and b ^ r, it is the older that must end up outside the product, to be absorbed.
+        let [x, u, other, v] = if v < u { [x, u, other, v] } else { [other, v, x, u] };
         let difference = self.plain_xor(u, v);
         let product = self.and(x, difference);
         Some(if x == other { product } else { self.plain_xor(product, v) })

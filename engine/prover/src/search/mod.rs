@@ -9,23 +9,18 @@ use rustc_hash::FxHashSet;
 
 use crate::decide::{Allowance, Decider, Decision};
 use crate::execute::{Execution, execute};
-use crate::graph::{Bits, Graph};
-use crate::task::{Obstacle, Outcome, Probe, Progress, Property, Refutation, Task};
-use family::{Family, binomial};
+use crate::graph::Graph;
+use crate::task::{Clock, Obstacle, Outcome, Probe, Progress, Property, Refutation, Task};
+use family::{Family, binomial, sorted_by_kind};
 use targets::{Target, Targets, bits_of};
 
 /// Sets are many, and most of those that fail share a cause with one of the first.
 const MAX_FAILED_SETS: usize = 20;
-/// Bounds on sorting the probes into kinds, which only speeds the search up.
-const MAX_KINDS: usize = 24;
-const MAX_BITS_OF_A_KIND: usize = 2048;
 
 struct Search<'a> {
     task: &'a Task,
     decider: Decider<'a>,
-    progress: Progress<'a>,
     outcome: Outcome,
-    done: u64,
     /// The most lanes that one stands for.
     lanes: u32,
 }
@@ -41,8 +36,8 @@ pub fn prove(program: &Program, task: &Task, progress: Progress) -> Outcome {
         stopped,
         ..Outcome::default()
     };
-    let mut search =
-        Search { task, decider: Decider::new(task), progress, outcome, done: 0, lanes: 1 };
+    let decider = Decider::new(task, Clock { progress, done: 0, total: 1 });
+    let mut search = Search { task, decider, outcome, lanes: 1 };
     let finished = match (task.order, task.property) {
         (1, Property::Probing) => search.each_alone(&mut execution),
         _ => search.all_sets(&mut execution),
@@ -91,10 +86,16 @@ impl Search<'_> {
     /// was time.
     fn all_sets(&mut self, execution: &mut Execution) -> bool {
         let Task { order, property, .. } = *self.task;
-        let Targets { unprobed, steps, outputs, lanes } = Targets::new(execution, property);
+        let Targets { unprobed, steps, outputs, in_generator, lanes } =
+            Targets::new(execution, property);
         let (graph, sides) = (&execution.graph, execution.record.sides);
         let sets = (1..=order).map(|size| binomial(steps.len() + outputs.len(), size));
         (self.lanes, self.outcome.sets) = (lanes, sets.fold(0, u64::saturating_add));
+
+        if let Some(probe) = in_generator.filter(|_| order > 1) {
+            self.outcome.sets += 1;
+            self.outcome.open.push((vec![probe], Obstacle::Approximation));
+        }
 
         // Each of these must hold by itself, and under non-interference with every set.
         let no_probes = allowance(property, 0, &[], sides);
@@ -111,7 +112,7 @@ impl Search<'_> {
             self.check(graph, &always, no_probes);
         }
 
-        let Some(steps) = self.sorted_by_kind(graph, steps) else { return false };
+        let steps = sorted_by_kind(graph, steps);
         for size in 1..=order {
             if !self.outcome.refuted.is_empty() {
                 break;
@@ -126,33 +127,6 @@ impl Search<'_> {
             }
         }
         true
-    }
-
-    /// The probes of a kind need no more shares together than one may. None if the time ran out.
-    fn sorted_by_kind(
-        &mut self,
-        graph: &Graph,
-        steps: Vec<Target>,
-    ) -> Option<Vec<(usize, Target)>> {
-        let one_side = Allowance::Shares { count: 1, free: 0, alike: true };
-        let (mut kinds, mut sorted) = (Vec::<Bits>::new(), Vec::new());
-        for target in steps {
-            let bits = bits_of([&target]);
-            let mut fits = |kind: &Bits| {
-                let together = [&kind[..], &bits[..]].concat();
-                together.len() <= MAX_BITS_OF_A_KIND
-                    && self.decider.by_rules(graph, &together, one_side).is_some()
-            };
-            let recent = kinds.len().saturating_sub(MAX_KINDS)..kinds.len();
-            let mut candidates = recent.filter(|_| self.task.order > 1);
-            let kind = candidates.find(|&kind| fits(&kinds[kind])).unwrap_or(kinds.len());
-            kinds.resize(kinds.len().max(kind + 1), Bits::new());
-            kinds[kind].extend(bits);
-            sorted.push((kind, target));
-            self.tick(0).then_some(())?;
-        }
-        sorted.sort_by_key(|(kind, _)| *kind);
-        Some(sorted)
     }
 
     /// Checks each set of the family, together with `given`. Returns whether there was time.
@@ -175,6 +149,7 @@ impl Search<'_> {
         }
         match self.decider.by_rules(graph, &bits_of(all), allowance) {
             Some(distance) => {
+                applied!(Families);
                 self.hold(sets, distance);
                 self.tick(sets)
             }
@@ -195,8 +170,9 @@ impl Search<'_> {
     }
 
     fn tick(&mut self, sets: u64) -> bool {
-        self.done = self.done.saturating_add(sets);
-        (self.progress)(self.done, self.outcome.sets)
+        let clock = &mut self.decider.clock;
+        (clock.done, clock.total) = (clock.done.saturating_add(sets), self.outcome.sets);
+        clock.has_time()
     }
 
     /// Notes what becomes of one set, and returns whether it holds.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use leakbench_isa::Term;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::circuit::{Circuit, sums};
 use crate::execute::Execution;
 use crate::graph::{Bit, Bits, Graph, Id, taint};
-use crate::task::{Probe, Property};
+use crate::task::{Probe, Property, Site};
 
 /// A probe, and the bits that it sees. Lanes that repeat another are zero.
 pub struct Target {
@@ -21,6 +22,8 @@ pub struct Targets {
     pub unprobed: Vec<Target>,
     pub steps: Vec<Target>,
     pub outputs: Vec<Target>,
+    /// A transition inside the generator, in which the makings of two masks may meet.
+    pub in_generator: Option<Probe>,
     /// The most lanes that one stands for.
     pub lanes: u32,
 }
@@ -28,7 +31,14 @@ pub struct Targets {
 impl Targets {
     pub fn new(execution: &mut Execution, property: Property) -> Self {
         let mut unprobed = unprobed(execution, property);
-        let (mut steps, mut outputs) = (steps(execution), outputs(execution, property));
+        let mut outputs = outputs(execution, property);
+        // The generator is taken to be ideal: a value of its own tells no more than a mask does.
+        let (own, mut steps): (Vec<_>, _) = steps(execution).into_iter().partition(|target| {
+            let taint = execution.graph.taint_of(&target.bits);
+            taint & (taint::GENERATOR | taint::SENSITIVE) == taint::GENERATOR
+        });
+        let is_value = |probe: &Probe| matches!(probe, Probe::Step(x) if x.term == Term::Value);
+        let in_generator = own.into_iter().map(|target| target.probe).find(|x| !is_value(x));
         let mut all = Vec::from_iter(unprobed.iter_mut().chain(&mut steps).chain(&mut outputs));
         let lanes = drop_repeated_lanes(&execution.graph, &mut all);
         let mut seen = FxHashSet::default();
@@ -38,7 +48,7 @@ impl Targets {
             ids.dedup();
             !ids.is_empty() && seen.insert(ids)
         });
-        Self { unprobed, steps, outputs, lanes }
+        Self { unprobed, steps, outputs, in_generator, lanes }
     }
 }
 
@@ -66,15 +76,11 @@ fn unprobed(execution: &Execution, property: Property) -> Vec<Target> {
 
 fn steps(execution: &mut Execution) -> Vec<Target> {
     let Execution { graph, record, .. } = execution;
-    let mut targets = Vec::new();
-    for (pairs, site) in &record.probes {
-        let bits = record.bits(graph, pairs);
-        // The generator is taken to be ideal: what it does with its own state is not probed.
-        if graph.taint_of(&bits) & (taint::GENERATOR | taint::SENSITIVE) != taint::GENERATOR {
-            targets.push(Target { probe: Probe::Step(site.clone()), bits });
-        }
-    }
-    targets
+    let target = |(pairs, site): &(_, Site)| Target {
+        probe: Probe::Step(site.clone()),
+        bits: record.bits(graph, pairs),
+    };
+    record.probes.iter().map(target).collect()
 }
 
 /// Each share of each output. Under PINI, one probe sees a share of all outputs.
@@ -140,6 +146,7 @@ fn drop_repeated_lanes(graph: &Graph, targets: &mut [&mut Target]) -> u32 {
             shapes.entry((circuit, Vec::from_iter(inputs.iter().map(label)), owners)).or_insert(0);
         *count += 1;
         if *count > 1 {
+            applied!(RepeatedLanes);
             places.iter().for_each(|&(number, k)| targets[number].bits[k] = Bit::ZERO);
         }
     }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::generator::{OUTPUT, Sample, generate};
 use super::*;
 use crate::prove;
-use crate::task::{Probe, Refutation};
+use crate::task::{Obstacle, Probe, Refutation};
+
+/// Each `applied!` must be at work in a proof, and in a refutation.
+const RULES: usize = 8;
 
 struct Checker<'a> {
     sample: &'a Sample,
@@ -210,10 +213,25 @@ fn task_of(sample: &Sample) -> Task {
 }
 
 #[test]
+fn the_time_can_run_out_within_one_set() {
+    // ldr r1, [r0]; ldr r2, [r0, #4]; eor r1, r1, r2
+    let program =
+        program(&[0xf8d0_1000, 0xf8d0_2004, 0xea81_0102], Some("value"), Clears::default());
+    let task = task(vec![buffer(Role::Secret, 0, 2, 256, false)], 1, Property::Probing);
+    let mut asked = 0;
+    let outcome = prove(&program, &task, &mut |_, sets| {
+        asked += u64::from(sets > 0);
+        asked < 2
+    });
+    assert!(matches!(outcome.open[..], [(_, Obstacle::Time)]), "{outcome:?}");
+}
+
+#[test]
 fn no_verdict_on_a_random_program_is_wrong() {
     let count = std::env::var("PROGRAMS").map_or(150, |count| count.parse().unwrap());
     // By property, order and sharing: proved, refuted and undecided.
     let mut table = BTreeMap::<_, [usize; 3]>::new();
+    let mut rules = BTreeMap::<_, [usize; 3]>::new();
     let samples = (0..).map(|seed| generate(&mut Dice(seed, 0)));
     let verdicts = samples.filter_map(|sample| {
         let program = program(&sample.code, sample.model, sample.clears);
@@ -224,11 +242,14 @@ fn no_verdict_on_a_random_program_is_wrong() {
         assert!(verdict == 2 || checker.is_secure() == (verdict == 0), "{sample:x?}\n{outcome:x?}");
         assert!(verdict != 0 || outcome.held == outcome.sets, "{sample:x?}\n{outcome:x?}");
         outcome.refuted.iter().for_each(|refutation| checker.confirm(refutation));
+        APPLIED.take().into_iter().for_each(|rule| rules.entry(rule).or_default()[verdict] += 1);
         let sharing = if sample.arithmetic { "arithmetic" } else { "Boolean" };
         Some((format!("{:?} | {} | {sharing}", sample.property, sample.order), verdict))
     });
     verdicts.take(count).for_each(|(row, verdict)| table.entry(row).or_default()[verdict] += 1);
     table.iter().for_each(|(row, [a, b, c])| println!("| {row} | {a} | {b} | {c} |"));
+    rules.iter().for_each(|(rule, [a, b, c])| println!("| {rule} | {a} | {b} | {c} |"));
+    assert_eq!(rules.values().filter(|[proved, refuted, _]| proved * refuted > 0).count(), RULES);
     let [proved, refuted, undecided] =
         [0, 1, 2].map(|k| table.values().map(|row| row[k]).sum::<usize>());
     assert!(proved > count / 8 && refuted > count / 8 && undecided < count / 20);

@@ -85,10 +85,10 @@ impl Writer<'_> {
             self.clear(&[1]);
         }
         for _ in 0..1 + self.dice.below(2) {
-            match self.dice.below(8) {
+            match self.dice.below(9) {
                 0 | 1 => self.refresh(true),
                 2 => self.refresh(false),
-                3 if !self.sample.arithmetic => self.isolating_and(),
+                3 | 8 if !self.sample.arithmetic => self.isolating_and(),
                 3 | 4 => self.multiply(),
                 5 => self.each_side(),
                 6 => self.look_up(),
@@ -254,26 +254,39 @@ impl Writer<'_> {
         }
     }
 
-    /// The cross terms of PINI1, ~a r ^ a (b ^ r), added to the output one product at a time.
+    /// PINI1, added to the output one product at a time. In a chain, a is the output so far.
     fn isolating_and(&mut self) {
         let Sample { secrets, shares, .. } = self.sample;
+        let (chained, products) = (self.dice.chance(30), self.dice.pick(&[[4, 5], [5, 4]]));
+        let (a, b) = (if chained { TABLE } else { 0 }, (secrets - 1) * shares);
+        for own in 0..shares {
+            if chained {
+                self.load(4, OUTPUT as u32 + own);
+                self.store(4, a + own);
+            }
+            self.load(4, a + own);
+            self.load(5, b + own);
+            self.compute(AND, 4, 4, 5);
+            self.update(own, 4, false);
+            self.clear(&[4, 5]);
+        }
         for high in 1..shares {
             for low in 0..high {
                 let mask = self.mask();
                 for (own, other) in [(low, high), (high, low)] {
                     self.load(2, mask);
-                    self.load(5, (secrets - 1) * shares + other);
+                    self.load(5, b + other);
                     self.compute(EOR, 5, 5, 2);
                     self.clear(&[]);
-                    self.load(4, own);
-                    self.compute(AND, 5, 5, 4);
-                    self.compute(BIC, 4, 2, 4);
-                    self.update(own, 4, false);
-                    self.update(own, 5, false);
+                    self.load(4, a + own);
+                    self.compute(AND, 5, 5, 4); // a (b ^ r)
+                    self.compute(BIC, 4, 2, 4); // ~a r
+                    products.into_iter().for_each(|product| self.update(own, product, false));
                     self.clear(&[2, 4, 5]);
                 }
             }
         }
+        (0..shares).filter(|_| chained).for_each(|share| self.store(ZERO, a + share));
     }
 
     fn each_side(&mut self) {

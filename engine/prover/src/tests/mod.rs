@@ -4,6 +4,8 @@ mod checker;
 mod generator;
 mod instructions;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use leakbench_emulator::fault::Fault;
@@ -23,6 +25,10 @@ const CODE: u32 = 0x0800_0000;
 const DATA: u32 = 0x2000_0000;
 const WORDS: usize = 32;
 const RETURN: u32 = 0x4770_bf00;
+
+thread_local! {
+    pub static APPLIED: RefCell<BTreeSet<&'static str>> = RefCell::default();
+}
 
 struct Dice(u64, u64);
 

@@ -52,6 +52,7 @@ def prove_bench(bench: Bench, options: ProofOptions) -> ProofReport:
     trial = _trial(bench)
     reasons = [reason for reason in trial.reasons if reason.kind not in OF_SAMPLING]
     if all(reason.kind != Gap.TARGET_FAILED for reason in reasons):
+        _check_outputs(bench, options, reasons)
         report, gaps = _settle(bench, options, report)
         if trial.verdict == "leak" and not report.findings and not gaps:
             gaps = [Gap.PROOF_CONTRADICTED()]
@@ -79,6 +80,20 @@ def _check_shares(bench: Bench, options: ProofOptions) -> None:
             claim = f"{options.property} at order {options.order}"
             message = f"{claim} needs more than {data.shares} shares; use --shares"
             raise bench.campaign.error(f"data.{name}", message)
+
+
+def _check_outputs(bench: Bench, options: ProofOptions, of_trial: Sequence[Reason]) -> None:
+    """SNI and PINI restrict the shares of the outputs, and would hold of any that went unnamed."""
+    if options.property not in ("sni", "pini"):
+        return
+    tables = bench.campaign.tables.data
+    shared = [name for name, data in tables.items() if data.role == "output" and data.shares > 1]
+    advice = "name where the call puts its shares, with in_place if they replace an input"
+    if not shared:
+        raise bench.campaign.error("data", f"{options.property} needs a shared output; {advice}")
+    for name in shared:
+        if Caution.OUTPUT_UNWRITTEN(buffer=name) in of_trial:
+            raise bench.campaign.error(f"data.{name}", f"this output is never written; {advice}")
 
 
 def _trial(bench: Bench) -> Report:
