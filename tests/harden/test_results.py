@@ -164,7 +164,8 @@ def test_a_leak_that_fades_out_costs_no_whole_confirmation(project, is_a_macro):
     reasons = (change.reason for change in report.files[0].changes)
     wipes = list(filter(re.compile("clears .*r12.* or shares meet .* r5").match, reasons))
     assert len(wipes) == (20 if is_a_macro else 13)
-    assert given_up == [] if is_a_macro else 0 < sum(given_up) < report.traces, given_up
+    assert bool(given_up) != is_a_macro
+    assert all(traces <= report.traces // 2 for traces in given_up)
 
 
 def test_each_wipe_is_needed(tmp_path):

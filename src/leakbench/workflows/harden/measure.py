@@ -25,7 +25,8 @@ from leakbench.workflows.harden.latches import KEYS
 SURVEY_TRACES = 1025
 MOST_STEPS = 32
 ANY_DIFFERENCE = 1e-9
-RAISED_T, CHANCE_OF_RAISED_T, CHANCE_OF_SO_MANY, LEAST_PEAK = 3, 0.0027, 1e-5, 4
+RAISED_T, CHANCE_OF_RAISED_T = 3, 0.0027
+CHANCE_OF_SO_MANY, LEAST_EXCESS, LEAST_PEAK = 1e-5, 8, 4
 LEAST_SURPRISE, SURPRISE_OF_A_SUSPECT = 4.5, 19
 """In each of two runs, and in both together."""
 
@@ -135,9 +136,11 @@ def _raised(acquisition: Acquisition) -> Iterator[tuple[Peak, float]]:
                 continue  # a sum, or a time
             surprise = -math.log(count * math.erfc(min(abs(peak.t), 30) / math.sqrt(2)))
             usual, seen = CHANCE_OF_RAISED_T * count, peak.exceeding
-            # Chernoff's bound. It is no measure of the surprise, as a loop may repeat one value.
+            # Chernoff's bound. It is no measure of the surprise, as executions that share a mask
+            # rise together. So it does not count for a value, whose repair starts all over.
             is_rare = seen - usual + seen * math.log(usual / seen) < math.log(CHANCE_OF_SO_MANY)
-            if seen > usual and is_rare and abs(peak.t) > LEAST_PEAK:
+            stands_out = is_rare and seen > LEAST_EXCESS * usual and abs(peak.t) > LEAST_PEAK
+            if stands_out and _engine.TERMS[peak.term][1] != "value":
                 surprise = max(surprise, SURPRISE_OF_A_SUSPECT / 2)
             if surprise > LEAST_SURPRISE:
                 yield peak, surprise

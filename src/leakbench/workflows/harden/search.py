@@ -60,9 +60,11 @@ class Search:
             raise Changed
 
     def _leaks(self, linked: Linked, run: Acquisition, assessment: Assessment) -> list[Leak]:
-        """Suspects among few traces are mostly chance."""
-        is_long = 2 * assessment.smallest_class >= self._test.traces // 5
-        return self._lookout.leaks(run, assessment, linked.at, with_suspects=is_long)
+        """Suspects among few traces are mostly chance. Late in a confirmation they would cost more
+        than they save, unless it has failed anyway."""
+        traces, usual = 2 * assessment.smallest_class, self._test.traces
+        is_cheap = traces <= 2 * usual or any(score.peaks for score in assessment.terms)
+        return self._lookout.leaks(run, assessment, linked.at, is_cheap and traces >= usual // 5)
 
     def _settle(self) -> None:
         while len(self.seeds) < MAX_RUNS:
