@@ -45,6 +45,10 @@ def test_gadgets_are_proved(name):
     assert report.sets_proved == report.sets
 
 
+def test_the_decompressed_comparison_is_proved_at_full_size():
+    assert leakbench.prove("mlkem/compare-bos", public="fixed").verdict == "proved"
+
+
 def test_the_c_gadget_is_sound_in_its_values_alone():
     assert leakbench.prove("gadgets/secand-c").verdict == "refuted"
     assert leakbench.prove("gadgets/secand-c", model="value").verdict == "proved"

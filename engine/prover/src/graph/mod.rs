@@ -7,7 +7,7 @@ use std::ops::Not;
 use std::rc::Rc;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use words::{Bits, constant, extend, inverse, significant, value};
 
@@ -191,6 +191,8 @@ pub struct Graph {
     call_bits: usize,
     pub tabulated: Vec<Vec<u16>>,
     unique: HashTable<Id>,
+    /// The XOR of a sum before and after a product was merged into it, which a transition sees.
+    added: FxHashMap<[Id; 2], Bit>,
     /// The counts of nodes and terms to which [`Self::forget`] goes back.
     kept: Option<(usize, usize)>,
 }
@@ -209,6 +211,7 @@ impl Graph {
             call_bits: 0,
             tabulated: Vec::new(),
             unique: HashTable::new(),
+            added: FxHashMap::default(),
             kept: None,
         }
     }
@@ -361,12 +364,21 @@ impl Graph {
 
     /// In s ^ ~x u ^ x v, the two products meet as if they had been added first.
     pub fn xor(&mut self, a: Bit, b: Bit) -> Bit {
+        if let Some(added) = self.added.get(&[a.id().min(b.id()), a.id().max(b.id())]) {
+            return added.flipped(a.inverted() != b.inverted());
+        }
         for (sum, product) in [(a, b), (b, a)] {
             for other in self.opposite_products(sum.id(), product.id()) {
                 if let Some(factored) = self.factor(other, product.id()) {
                     applied!(ProductsInASum);
                     let rest = self.plain_xor(sum, Bit::new(other, product.inverted()));
-                    return self.plain_xor(rest, factored);
+                    let total = self.plain_xor(rest, factored);
+                    if self.kept.is_none() {
+                        let added = product.flipped(sum.inverted() != total.inverted());
+                        let (old, new) = (sum.id(), total.id());
+                        self.added.insert([old.min(new), old.max(new)], added);
+                    }
+                    return total;
                 }
             }
         }
@@ -440,11 +452,17 @@ impl Graph {
             x.id() == other.id() && shared()
         })?;
         applied!(Factoring);
-        // Of r and b ^ r, it is the older that must end up outside the product, to be absorbed.
-        let [x, u, other, v] = if v < u { [x, u, other, v] } else { [other, v, x, u] };
+        // Of r and b ^ r, it is r that must end up outside the product, to be absorbed.
+        let is_part = self.is_part_of(u.id(), v.id());
+        let [x, u, other, v] = if is_part { [other, v, x, u] } else { [x, u, other, v] };
         let difference = self.plain_xor(u, v);
         let product = self.and(x, difference);
         Some(if x == other { product } else { self.plain_xor(product, v) })
+    }
+
+    fn is_part_of(&self, part: Id, sum: Id) -> bool {
+        let terms = self.terms_of(&sum);
+        terms.contains(&part) || self.terms_of(&part).iter().all(|term| terms.contains(term))
     }
 
     fn intern(&mut self, node: Node) -> Id {
