@@ -1,6 +1,7 @@
 """Writes the tables of docs/results/mlkem.md. Exits with 1 if any verdict is not as expected.
 
-functions   each function under cortex-m4-strict, with 1,000,000 traces, from both compilers
+functions   each function under cortex-m4-strict, from both compilers: those of the KEM with
+            1,000,000 traces, and the others with 100,000
 whole       each whole operation under cortex-m4-strict, with 100,000 traces
 papers      the experiments of Heinz et al. and of Bos et al., which docs/mlkem.md sums up
 
@@ -8,19 +9,15 @@ With any option but --jobs, a table is only printed.
 """
 
 import argparse
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from result_tables import publish
 
 import leakbench
 
-ROOT = Path(__file__).parent.parent
 CONTROL = "mlkem/compare-noise-control"
 HEINZ = [
     *("invntt", "sub", "basemul", "reduce"),
@@ -28,6 +25,7 @@ HEINZ = [
 ]
 BOS = ["tomsg", "compare-bos"]
 WHOLE = ("mlkem/keygen", "mlkem/encaps", "mlkem/decaps")
+PAPERS_ONLY = ("-heinz", "-bos", "/tomsg", "/a2b-table")
 STRICT = {"model": "cortex-m4-strict"}
 NEAR_PAIRS = {"bivariate": True, "max_distance": 16}
 
@@ -49,7 +47,8 @@ def experiments(suite: str) -> Iterator[Experiment]:
             yield Experiment(name, 100_000, options=STRICT)
     elif suite == "functions":
         for name in ["gadgets/keccak", *(n for n in names if n not in (*whole, CONTROL))]:
-            yield Experiment(name, 1_000_000, options=STRICT)
+            traces = 100_000 if name.endswith(PAPERS_ONLY) else 1_000_000
+            yield Experiment(name, traces, options=STRICT)
     else:
         yield from (Experiment(f"mlkem/{name}", 100_000, note="Heinz") for name in HEINZ)
         for name in BOS:
@@ -59,15 +58,6 @@ def experiments(suite: str) -> Iterator[Experiment]:
             yield Experiment(f"mlkem/{name}", 2_000, "leak", "Bos, pairs", NEAR_PAIRS)
         yield Experiment("mlkem/compare-noise", 100_000, note="fixed-plus-noise")
         yield Experiment(CONTROL, 2_000, "leak", "fixed-plus-noise")
-
-
-def copy_for(compiler: str, root: Path) -> None:
-    """A campaign names its compiler in its file, so this edits a copy."""
-    for name in ("firmware", "configs"):
-        shutil.copytree(ROOT / name, root / name)
-    for path in root.glob("configs/*/*.toml"):
-        table = "[firmware]\n"
-        path.write_text(path.read_text().replace(table, f'{table}compiler = "{compiler}"\n'))
 
 
 COLUMNS: dict[str, Callable[[leakbench.Report], str]] = {
@@ -123,23 +113,22 @@ def main() -> int:
     compilers, columns = options.compiler or compilers, ["Verdict", *columns]
     surprises: list[str] = []
 
-    def rows(folder: str) -> Iterator[list[str]]:
+    def rows() -> Iterator[list[str]]:
         yield ["Campaign", *columns]
         for each in experiments(options.suite):
             if each.campaign.partition("/")[2] in (options.only or wanted):
                 traces = min(each.traces, options.traces)
                 settings = {"jobs": options.jobs, **each.options}
                 settings |= {"model": options.model} if options.model else {}
-                files = (Path(folder, c, "configs", f"{each.campaign}.toml") for c in compilers)
-                reports = [leakbench.run(file, traces=traces, **settings) for file in files]
+                reports = [
+                    leakbench.run(each.campaign, traces=traces, compiler=compiler, **settings)
+                    for compiler in compilers
+                ]
                 surprises.extend(surprise(r) for r in reports if r.verdict != each.expected)
                 yield row(each, reports, columns)
 
     changed = options.only or options.compiler or options.model or options.traces < sys.maxsize
-    with tempfile.TemporaryDirectory() as folder:
-        for compiler in compilers:
-            copy_for(compiler, Path(folder, compiler))
-        publish("mlkem", heading, rows(folder), is_full=bool(heading) and not changed)
+    publish("mlkem", heading, rows(), is_full=bool(heading) and not changed)
     sys.stderr.writelines(f"{line}\n" for line in surprises)
     return int(bool(surprises))
 
