@@ -246,3 +246,58 @@ impl<'p> Sampler<'p> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use super::*;
+    use crate::random::draw;
+
+    /// Rows of each width, XORs of them, which the index must tell apart or join, and scalars.
+    fn words(v: Simd) -> Vec<Word> {
+        let row = |bits: u32| v.generate(move |lane| draw(bits.into(), lane as u64) as u32 & bits);
+        let mut words = Vec::from([1, 0xff, 0xffff, 0xf << 28, !1, !0].map(row));
+        words.extend([0, 7, 0x2000_0004].map(Word::same));
+        (0..12).for_each(|n| words.push(v.xor(&words[n], &words[n * 5 % 9])));
+        words
+    }
+
+    #[test]
+    fn every_path_sums_a_step_like_the_plain_loop() {
+        let model = Model::new(|key| Some(key.len() as u8 % 3), Vec::new());
+        for v in leakbench_moments::Vectors::available().into_iter().map(Simd) {
+            let (mut sampler, words) = (Sampler::new(v, &model), words(v));
+            (sampler.visiting, sampler.visiting_count) = (Mask::first(LANES), LANES as u32);
+            sampler.clear();
+            for step in 0..300 {
+                let pick = |n: u64, below: usize| draw(step, n) as usize % below;
+                let (mut lanes, mut plain) = (sampler.visiting, [0u32; LANES]);
+                if step % 50 == 0 {
+                    lanes = Mask(from_fn(|part| draw(!step, part as u64)));
+                    sampler.restrict(lanes);
+                }
+                for n in (0..pick(99, 7) as u64).map(|n| 8 * n) {
+                    let pairs =
+                        [1, 3].map(|k| [k, k + 1].map(|k| &words[pick(n + k, words.len())]));
+                    let (term, pairs) =
+                        (Term::ALL[pick(n, 15)].0, &pairs[..1 + pick(n + 5, 9) / 8]);
+                    let mut sums = [0; 2];
+                    for lane in lanes.iter() {
+                        let bits = pairs.iter().map(|[a, b]| a.lane(lane) ^ b.lane(lane));
+                        let bits: u32 = bits.map(u32::count_ones).sum();
+                        plain[lane] += bits * u32::from(model.weights[term as usize]);
+                        sums = [sums[0] + u64::from(bits), sums[1] + u64::from(bits * bits)];
+                    }
+                    assert_eq!(sampler.leak(term, pairs).unpack(), sums);
+                }
+                let samples = sampler.weigh(&mut Aligned([0; LANES]), |samples| samples.0);
+                assert_eq!(from_fn(|lane| samples[v.place(lane)] as u32), plain);
+                let power = |k| plain.iter().map(|&x| u64::from(x).pow(k)).sum();
+                assert!(sampler.has_shortcut());
+                assert_eq!(sampler.first_powers(), (power(1), power(2)));
+                sampler.clear();
+            }
+        }
+    }
+}
