@@ -25,7 +25,7 @@ ClassBatch = tuple[int, Batch]
 
 # A job should outlast the Python around it, and its inputs should stay small.
 JOB_INSTRUCTIONS = 50_000_000
-JOB_ELEMENTS = 1 << 19
+JOB_ELEMENTS = 1 << 20
 RECORDING_BYTES = 64 << 20
 EXPLAINING_BATCHES = 4
 MAX_STAGES, LONG_TRACE_SAMPLES, LONG_STAGE_BATCHES = 8, 200_000, 16

@@ -81,10 +81,11 @@ impl<'p> Memory<'p> {
 
     /// The reverse of [`Self::put`], for as many lanes as there are rows.
     pub fn get(&self, address: u32, length: usize, rows: &mut [u8]) -> Result<(), Cause> {
-        for (address, offset, count) in pieces(address, length) {
+        let read = |(address, offset, count)| {
             let word = self.read(address).ok_or(Cause::UnmappedRead(address))?;
-            spread(&word, address % 4 * 8, rows, length, offset, count);
-        }
+            Ok(Piece { word, shift: address % 4 * 8, offset, count })
+        };
+        spread(&pieces(address, length).map(read).collect::<Result<Vec<_>, _>>()?, rows, length);
         Ok(())
     }
 }
@@ -105,20 +106,26 @@ pub fn column(v: Simd, rows: &[u8], length: usize, offset: usize, count: usize) 
     word
 }
 
-/// The reverse of [`column`], from bit `shift` of the word.
-pub fn spread(
-    word: &Word,
-    shift: u32,
-    rows: &mut [u8],
-    length: usize,
-    offset: usize,
-    count: usize,
-) {
-    for (lane, row) in rows.chunks_exact_mut(length).enumerate() {
-        let value = (word.lane(lane) >> shift).to_le_bytes();
-        match count {
-            4 => row[offset..offset + 4].copy_from_slice(&value),
-            _ => row[offset..offset + count].copy_from_slice(&value[..count]),
+/// The `count` bytes from bit `shift` of a word, which go to `offset` in each row.
+pub struct Piece {
+    pub word: Word,
+    pub shift: u32,
+    pub offset: usize,
+    pub count: usize,
+}
+
+/// The reverse of [`column`]. Whole columns would evict each other, where rows are 2^k bytes long.
+pub fn spread(pieces: &[Piece], rows: &mut [u8], length: usize) {
+    const LANES_AT_ONCE: usize = 8;
+    for (part, rows) in rows.chunks_mut(LANES_AT_ONCE * length).enumerate() {
+        for &Piece { ref word, shift, offset, count } in pieces {
+            for (lane, row) in (part * LANES_AT_ONCE..).zip(rows.chunks_mut(length)) {
+                let value = (word.lane(lane) >> shift).to_le_bytes();
+                match count {
+                    4 => row[offset..offset + 4].copy_from_slice(&value),
+                    _ => row[offset..offset + count].copy_from_slice(&value[..count]),
+                }
+            }
         }
     }
 }
