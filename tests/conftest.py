@@ -8,7 +8,7 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # likewise; the libraries make each search for garbage long
 
-from tests.project import Project
+from tests.project import Project  # noqa: E402
 
 MISSING_DATA = re.compile(r"LEAKBENCH_\w+ names no folder")
 """The reason to give for skipping a test whose data is not part of the repository."""

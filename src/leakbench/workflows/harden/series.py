@@ -15,7 +15,7 @@ from leakbench.workflows.harden.latches import Need
 def rest_of_the_series(
     draft: Draft, faint: Iterable[Need], known: Container[Need]
 ) -> Iterator[Need]:
-    """The same need at every copy of an instruction that has a `faint` one, if another has it too."""
+    """A `faint` need at every copy of its instruction, if another copy has it too."""
     faint = [need for need in faint if len(need[0].steps) == 1]
     copies = _copies(draft, [instruction for instruction, _ in faint])
     for instruction, place in faint:
