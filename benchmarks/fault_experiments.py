@@ -12,6 +12,7 @@ With --compiler gcc or another number of keys, they are only printed.
 """
 
 import argparse
+import shutil
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,7 +23,6 @@ from typing import Any
 import tomlkit
 from dilithium_signatures import changed_signatures
 from key_mismatch import Recovery, Target, recover
-from mlkem import copy_for
 from result_tables import publish
 
 import leakbench
@@ -211,6 +211,15 @@ SUITES: dict[str, tuple[str, Callable[[Campaigns], Table]]] = {
     "checks": ("Skips in a re-encryption check", checks),
     "lac": ("Key mismatch on LAC", lac),
 }
+
+
+def copy_for(compiler: str, root: Path) -> None:
+    """`fault` takes its compiler from the campaign, so this edits a copy."""
+    for name in ("firmware", "configs"):
+        shutil.copytree(Path(__file__).parent.parent / name, root / name)
+    for path in root.glob("configs/*/*.toml"):
+        table = "[firmware]\n"
+        path.write_text(path.read_text().replace(table, f'{table}compiler = "{compiler}"\n'))
 
 
 def main() -> None:

@@ -158,7 +158,8 @@ def leaks(options: argparse.Namespace) -> Rows:
     gated: dict[str, Any] = {}
     for baseline in (ROOT / ".ci").glob("baseline-*.toml"):
         gated |= tomllib.loads(baseline.read_text())["campaigns"]
-    files = bundled_files() | {f"unmasked/{p.stem}": p for p in (ROOT / ".ci/unmasked").iterdir()}
+    files = {f"unmasked/{p.stem}": p for p in (ROOT / ".ci/unmasked").iterdir()}
+    files.update(bundled_files())
     leaking = [
         (files[name], each["traces"]) for name, each in gated.items() if each["verdict"] == "leak"
     ]
