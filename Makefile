@@ -52,8 +52,9 @@ test: setup
 test-engine:
 	cargo test --quiet $(CARGO) --workspace --exclude leakbench-python --lib
 
+# Some tests run make, which would ask for this one's job server.
 test-python: setup
-	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal $(PYTEST)
+	env -u MAKEFLAGS $(BIN)/pytest --quiet --numprocesses auto --dist worksteal $(PYTEST)
 
 # The engine's tests on the path that Arm computers take. Needs qemu-aarch64.
 test-neon:
