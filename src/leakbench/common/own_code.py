@@ -38,7 +38,8 @@ def _sources() -> list[str]:
 
 def _sources_in(folder: str) -> Iterator[str]:
     for entry in os.scandir(folder):
-        if entry.name.endswith((".py", ".jinja", ".js")):
+        # An editable install keeps its link to a file that has since been deleted.
+        if entry.name.endswith((".py", ".jinja", ".js")) and entry.is_file():
             yield entry.path
         elif entry.name != "__pycache__" and entry.is_dir():
             yield from _sources_in(entry.path)
