@@ -1,5 +1,6 @@
 """Compiles and links for the Cortex-M4, with the bundled clang or with arm-none-eabi-gcc."""
 
+import importlib.metadata
 import importlib.util
 import os
 import re
@@ -15,7 +16,6 @@ from leakbench.capture.image.cache import BuildCache
 from leakbench.capture.image.headers import LIBRARY
 from leakbench.common.errors import InputError
 from leakbench.common.templates import templates_in
-from leakbench.common.versions import installed_version
 
 PLATFORM = FIRMWARE / "platform"
 _SECOND_GENERATOR = re.compile(r"(duplicate symbol|multiple definition of)\W+leakbench_random_")
@@ -88,7 +88,7 @@ class Toolchain:
 
     def version(self) -> str:
         if self.compiler == "clang":
-            return f"clang (ziglang {installed_version('ziglang')})"
+            return f"clang (ziglang {importlib.metadata.version('ziglang')})"
         return f"gcc {_ask_gcc('-dumpfullversion')}"
 
     def compile(
