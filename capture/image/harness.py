@@ -53,11 +53,12 @@ def write_harness(
     ours = stand_ins(tables.randomness.kinds, generators)
     supplied = {aliases.get(name, name): ours[name] for name in undefined}
     adapters = {
-        stand_in: generators[name]
+        stand_in: generators[name]._asdict()
         for name, stand_in in ours.items()
         if stand_in not in GENERATORS.values()
     }
-    return TEMPLATES.get_template("harness/harness.S.jinja").render(
+    return TEMPLATES.render_template(
+        "harness/harness.S.jinja",
         function=aliases[tables.call.function],
         setup=[aliases[name] for name in tables.call.setup],
         in_registers=arguments[:ARGUMENT_REGISTERS],

@@ -1,6 +1,5 @@
 """Compiles and links for the Cortex-M4, with the bundled clang or with arm-none-eabi-gcc."""
 
-import importlib.metadata
 import importlib.util
 import os
 import re
@@ -12,7 +11,7 @@ from threading import Event
 
 from leakbench.capture.campaign.chips import Chip
 from leakbench.capture.campaign.paths import FIRMWARE as FIRMWARE
-from leakbench.capture.image.cache import BuildCache
+from leakbench.capture.image.cache import BuildCache, remembered
 from leakbench.capture.image.headers import LIBRARY
 from leakbench.common.errors import InputError
 from leakbench.common.templates import templates_in
@@ -88,7 +87,7 @@ class Toolchain:
 
     def version(self) -> str:
         if self.compiler == "clang":
-            return f"clang (ziglang {importlib.metadata.version('ziglang')})"
+            return f"clang (ziglang {_zig_version(_identity('clang'))})"
         return f"gcc {_ask_gcc('-dumpfullversion')}"
 
     def compile(
@@ -132,10 +131,9 @@ class Toolchain:
     ) -> Path:
         """Keeps what `entry` or the section `.leakbench_keep` refers to."""
         script = output.with_suffix(".ld")
-        template = TEMPLATES.get_template(f"{'hal' if board else 'harness'}/link.ld.jinja")
-        script.write_text(
-            template.render(chip=chip, entry=entry, constructors=has_constructors(objects))
-        )
+        template = f"{'hal' if board else 'harness'}/link.ld.jinja"
+        values = {"chip": chip, "entry": entry, "constructors": has_constructors(objects)}
+        script.write_text(TEMPLATES.render_template(template, **values))
         libraries = ["-lm", "-lc", "-lgcc"] if self._libc else ["-lgcc"]
         support = ["-nostdlib", *libraries] if self.compiler == "gcc" else ["-O2", "-g"]
         options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
@@ -190,6 +188,13 @@ def _ask_gcc(option: str) -> str:
         return os.fsdecode(subprocess.check_output([*_driver("gcc"), option])).strip()
     except (OSError, subprocess.CalledProcessError) as error:
         raise InputError(f"gcc failed: {error}") from None
+
+
+@remembered
+def _zig_version(_identity: object) -> str:
+    import importlib.metadata  # a tenth of a short run
+
+    return importlib.metadata.version("ziglang")
 
 
 def _gcc_libc() -> Path | None:

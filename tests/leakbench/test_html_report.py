@@ -5,9 +5,11 @@ import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import minijinja
 import numpy as np
 import pytest
 
+from leakbench.common.templates import templates_in
 from leakbench.render.pages.leakage import render_html
 
 MARKUP = "<b id=injected>&amp;"
@@ -89,3 +91,12 @@ def test_one_peak_in_a_million_samples_is_drawn_and_the_page_stays_small(project
 def test_an_order_that_only_the_sum_has_gets_its_curve(project):
     page = Page(render_html(project.run("unmasks", test={"orders": [4], "traces": 2048})))
     assert "plot-order4" in page.values("id")
+
+
+def test_a_page_escapes_what_macros_print_once_and_refuses_an_unknown_name(tmp_path):
+    page = "{% macro b(x) %}<b>{{ x }}</b>{% endmacro %}{{ b(text) }}{{ 1 if false }}"
+    (tmp_path / "page").write_text(page)
+    templates = templates_in(tmp_path, html=True)
+    assert templates.render_template("page", text="a/<i>&") == "<b>a/&lt;i&gt;&amp;</b>"
+    with pytest.raises(minijinja.TemplateError, match="undefined"):
+        templates.render_template("page")

@@ -1,37 +1,26 @@
-"""Jinja templates, compiled once for each user: compiling takes longer than filling them in."""
+"""Jinja templates, by MiniJinja, which loads in a tenth of Jinja2's time."""
 
 from pathlib import Path
 
-import jinja2
-from jinja2.bccache import Bucket
-
-from leakbench.common.store import key_of, user_store
-
-MAX_BYTES = 16 << 20
+import markupsafe
+import minijinja
 
 
-def templates_in(folder: Path, *, html: bool = False) -> jinja2.Environment:
-    """In `html`, every value is escaped, so that users' text stays text."""
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
-        bytecode_cache=_Compiled(html),
-        autoescape=html,
-        undefined=jinja2.StrictUndefined,
+def templates_in(folder: Path, *, html: bool = False) -> minijinja.Environment:
+    """In `html`, every value is escaped, so that users' text stays text. A template sees a named
+    tuple without its names."""
+    return minijinja.Environment(
+        loader=lambda name: (folder / name).read_text("utf-8"),
+        auto_escape_callback=lambda _: html,
+        finalizer=_escaped if html else None,
+        undefined_behavior="strict",
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=not html,
     )
 
 
-class _Compiled(jinja2.BytecodeCache):
-    def __init__(self, html: bool) -> None:
-        # Jinja compares the template and Python's version itself, but not the settings above.
-        self._settings = html, jinja2.__version__, Path(__file__).read_bytes()
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        code = user_store("templates", MAX_BYTES).get(key_of(bucket.key, *self._settings))
-        bucket.bytecode_from_string(code or b"")
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        key = key_of(bucket.key, *self._settings)
-        user_store("templates", MAX_BYTES).put(key, bucket.bytecode_to_string())
+def _escaped(value: object) -> object:
+    """MiniJinja's own escaping knows no `__html__`, and makes an entity of every slash. An
+    undefined value comes as `None`, and is left for MiniJinja to refuse."""
+    return NotImplemented if value is None else markupsafe.escape(value)

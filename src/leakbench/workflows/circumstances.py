@@ -1,12 +1,12 @@
 """What may differ between two runs with the same result: the time, the host and the versions."""
 
-import importlib.metadata
 import platform
 import time
 
 import numpy as np
 
 from leakbench.common.simd import vector_path
+from leakbench.common.version import VERSION
 from leakbench.results.provenance import Circumstances
 
 
@@ -22,7 +22,7 @@ def circumstances(started: float, jobs: int) -> Circumstances:
 
 def versions() -> dict[str, str]:
     return {
-        "leakbench": importlib.metadata.version("leakbench"),
+        "leakbench": VERSION,
         "python": platform.python_version(),
         "numpy": np.__version__,
     }

@@ -4,7 +4,6 @@ It keeps to what GitHub's "SARIF support for code scanning" lists. That has no `
 accepted finding would be an alert like any other, and is left out.
 """
 
-import importlib.metadata
 import os
 import re
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from urllib.parse import quote
 from leakbench.common.location import Location
 from leakbench.common.paths import in_repository, repository
 from leakbench.common.text import one_line
+from leakbench.common.version import VERSION
 from leakbench.render.wording import causes
 from leakbench.render.wording.gate import CAVEAT
 from leakbench.results.findings import ADVICE
@@ -71,7 +71,7 @@ def sarif(result: GateResult, baseline: Path) -> dict[str, Any]:
     ][:MAX_RESULTS]
     driver = {
         "name": "leakbench",
-        "version": importlib.metadata.version("leakbench"),
+        "version": VERSION,
         "rules": list(map(_rule, sorted({entry["ruleId"] for entry in results}))),
     }
     # GitHub drops an unsuccessful run whole. A campaign without a verdict is a result of ours.

@@ -33,6 +33,9 @@ def render_page(report: FaultReport) -> str:
         glitch_maps=list(glitch_maps(report, COLOURS)) if report.board and report.sites else None,
         findings=report.findings[:MAX_FINDINGS],
         functions=functions,
+        totals=lambda sites: {
+            each.key: sum(site.counts[each.key] for site in sites) for each in Outcome
+        },
         exploited=exploited,
         hidden=max(len(ordered) - MAX_SITES, 0),
     )

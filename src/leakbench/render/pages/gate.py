@@ -1,9 +1,11 @@
 """index.html: each campaign before and after, with a link to its report."""
 
+from collections.abc import Iterator
+
 from leakbench.render.pages.templates import render
 from leakbench.render.wording import gate as summary
 from leakbench.results.baseline import Record
-from leakbench.results.gate import CampaignResult, GateResult
+from leakbench.results.gate import CampaignResult, Change, GateResult
 
 MAX_CHANGES = 200
 
@@ -16,8 +18,15 @@ def index_page(result: GateResult) -> str:
         summary=summary,
         columns=_columns(None),
         before_and_after=_before_and_after,
+        entries=_entries,
         max_changes=MAX_CHANGES,
     )
+
+
+def _entries(campaign: CampaignResult) -> Iterator[tuple[Change, str, list[str]]]:
+    for group in campaign.groups[:MAX_CHANGES]:
+        first = group.changes[0]
+        yield first, summary.heading(group), summary.body(group, first.is_regression)
 
 
 def _before_and_after(campaign: CampaignResult) -> list[tuple[str, str]]:

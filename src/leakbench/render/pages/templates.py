@@ -10,4 +10,4 @@ _ENVIRONMENT = templates_in(Path(__file__).parent, html=True)
 
 def render(page: str, /, **values: Any) -> str:
     """Fills in `page`.html.jinja, which extends base.html.jinja."""
-    return _ENVIRONMENT.get_template(f"{page}.html.jinja").render(**values)
+    return _ENVIRONMENT.render_template(f"{page}.html.jinja", **values)

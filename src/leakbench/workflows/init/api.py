@@ -187,7 +187,8 @@ def _from_sources(function: str, table: Firmware, paths: Sequence[Path]) -> Sign
 def _render(function: str, firmware: dict[str, Any], signature: Signature) -> str:
     environment = templates_in(Path(__file__).parent)
     taken = {run.name for parameter in signature.parameters for run in parameter.runs}
-    return environment.get_template("campaign.toml.jinja").render(
+    return environment.render_template(
+        "campaign.toml.jinja",
         function=function,
         short=_short(function),
         firmware=tomlkit.dumps(firmware).strip(),
