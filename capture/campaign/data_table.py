@@ -13,8 +13,8 @@ from leakbench.common.table import After, Limits, Plain, Table, Whole, whole
 MAX_RAM_BYTES = 4 << 20
 MAX_SHARES = 32
 
-Values = NDArray[np.uint64]
-"""Unshared elements or their shares, as the bits that the type holds."""
+Values = NDArray[np.unsignedinteger[Any]]
+"""Unshared elements or their shares, as the bits that the type holds: see `Data.unsigned`."""
 Extent = Annotated[Whole, Limits(ge=1, le=MAX_RAM_BYTES)]
 Offset = Annotated[Whole, Limits(ge=0, lt=MAX_RAM_BYTES)]
 
@@ -106,6 +106,11 @@ class Data(Table):
     def dtype(self) -> np.dtype[Any]:
         return self._parsed_type[0]
 
+    @cached_property
+    def unsigned(self) -> np.dtype[Any]:
+        """The type of its `Values`. Wider ones would not stay in the cache."""
+        return np.dtype(f"<u{self.dtype.itemsize}")
+
     @property
     def count(self) -> int:
         """Elements per share."""
@@ -159,7 +164,7 @@ class Data(Table):
                 raise ValueError(f"{number!r:.40} is not an integer")
             if not lowest <= number < self.modulus:
                 raise ValueError(f"{number} is outside {lowest}..{self.modulus - 1}")
-        reduced = np.array([number % self.modulus for number in numbers], np.uint64)
+        reduced = np.array([number % self.modulus for number in numbers], self.unsigned)
         return np.broadcast_to(reduced, self.count)
 
     def _from_hex(self, text: str) -> list[Any]:

@@ -21,10 +21,13 @@ ELSEWHERE = np.uint64(1 << TRACE_BITS - 1)
 WHOLE = slice(None)
 
 
-def draw(seed: int, purpose: str, traces: Indices, count: int, highest: int) -> Values:
-    """`count` numbers in 0..highest for each trace. Each purpose has its own stream."""
+def draw(
+    seed: int, purpose: str, traces: Indices, count: int, highest: int, width: int = 8
+) -> Values:
+    """`count` numbers in 0..highest for each trace, of `width` bytes each. Each purpose has its
+    own stream."""
     stream = int.from_bytes(hashlib.blake2b(purpose.encode(), digest_size=8).digest(), "little")
-    return _engine.uniform(seed, stream, traces, count, highest)
+    return _engine.uniform(seed, stream, traces, count, highest, width)
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,20 @@ from leakbench.capture.campaign.data_table import Data, Values
 def reduce(data: Data, numbers: NDArray[Any]) -> Values:
     """Any integers, as elements below the buffer's modulus."""
     if data.modulus.bit_count() == 1:
-        return numbers.astype(np.uint64) & np.uint64(data.modulus - 1)
+        return np.asarray(numbers.astype(data.unsigned) & data.unsigned.type(data.modulus - 1))
     if numbers.dtype.kind == "b" or data.modulus > np.iinfo(numbers.dtype).max:
         numbers = numbers.astype(np.int64 if numbers.dtype.kind == "i" else np.uint64)
     if numbers.itemsize == 8 and numbers.size and numbers.view(np.uint64).max() < data.modulus:
-        return numbers.astype(np.uint64)
+        return numbers.astype(data.unsigned)
     # NumPy's division by one number is vectorised, and its remainder is not.
     modulus = numbers.dtype.type(data.modulus)
     multiples = numbers // modulus
     multiples *= modulus
-    return np.asarray(np.subtract(numbers, multiples, out=multiples), np.uint64)
+    return np.asarray(np.subtract(numbers, multiples, out=multiples), data.unsigned)
 
 
 def split(data: Data, values: Values, masks: list[Values]) -> list[NDArray[Any]]:
-    """The masks, after the share that completes them. Narrow types make this several times as
-    fast."""
+    """The masks, after the share that completes them."""
     narrow = np.min_scalar_type(min(2 * data.modulus, 1 << 64) - 1)
     first, *others = (each.astype(narrow, copy=False) for each in (values, *masks))
     for mask in others:
@@ -50,7 +49,7 @@ def combine(data: Data, shares: list[NDArray[Any]]) -> Values:
         elif data.mod.bit_count() == 1 or share.itemsize <= 2:
             total = total + share
         else:
-            total = reduce(data, total) + reduce(data, share)
+            total = reduce(data, total).astype(np.uint64) + reduce(data, share)
     return reduce(data, total)
 
 
@@ -58,7 +57,4 @@ def as_numbers(data: Data, values: Values) -> NDArray[Any]:
     """Elements as a user's function expects them: int64 with their sign, or uint64 for u64."""
     if data.dtype == np.uint64:
         return values.copy()
-    if data.is_signed:
-        unused = 64 - data.type_bits
-        return values.astype(np.int64) << unused >> unused
-    return values.astype(np.int64)
+    return (values.astype(data.dtype) if data.is_signed else values).astype(np.int64)

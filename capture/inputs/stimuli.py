@@ -15,7 +15,7 @@ from leakbench.capture.inputs import sharing
 from leakbench.capture.inputs.batches import ELSEWHERE, Batch, Schedule, draw
 from leakbench.capture.inputs.buffers import Buffer, Buffers
 from leakbench.capture.inputs.reference import UserFunction, Vectors
-from leakbench.capture.machine import Bytes, StandIns
+from leakbench.capture.machine import Bytes, Indices, StandIns
 from leakbench.common.errors import TargetError
 
 MASK_KEY_WORDS = 8
@@ -199,12 +199,12 @@ class Stimuli:
     ) -> Values:
         data = buffer.data
         if data.role == "random" and masks_off:
-            return np.zeros((1, data.count), np.uint64)
+            return np.zeros((1, data.count), data.unsigned)
         # If a known input varied, it would mask the secret in a test on means.
         if data.role in ("public", "known") or (data.role == "secret" and is_fixed.all()):
             return self._constant(buffer, batch.fixed_value)
-        values = draw(self.seed, f"value {buffer.name}", batch.indices, data.count, data.highest)
-        if data.role == "secret":
+        values = self._draw("value", buffer, batch.indices, data.highest)
+        if data.role == "secret" and is_fixed.any():
             values[is_fixed] = self._constant(buffer, batch.fixed_value)
         return values
 
@@ -217,7 +217,7 @@ class Stimuli:
         # All zeros would repeat the other default value, and can hide a leak.
         for attempt in itertools.count(number << 32):
             index = np.array([attempt], np.uint64)
-            values = draw(self.seed, f"constant {buffer.name}", index, data.count, data.highest)
+            values = self._draw("constant", buffer, index, data.highest)
             if values.any() or data.highest == 0:
                 break
         return _of_odd_weight(data, values) if is_default else values
@@ -227,12 +227,14 @@ class Stimuli:
         masks = [
             np.zeros_like(values)
             if masks_off
-            else draw(
-                self.seed, f"share {n} {buffer.name}", batch.indices, data.count, data.modulus - 1
-            )
+            else self._draw(f"share {n}", buffer, batch.indices, data.modulus - 1)
             for n in range(1, data.shares)
         ]
         return buffer.packing.pack(sharing.split(data, values, masks))
+
+    def _draw(self, purpose: str, buffer: Buffer, traces: Indices, highest: int) -> Values:
+        count, width = buffer.data.count, buffer.data.dtype.itemsize
+        return draw(self.seed, f"{purpose} {buffer.name}", traces, count, highest, width)
 
 
 def _of_odd_weight(data: Data, values: Values) -> Values:

@@ -36,10 +36,11 @@ _INVERSE = (_POWERS[-_EXPONENTS.T % N] * pow(128, -1, Q) % Q).astype(float)
 
 def _transform(poly: Numbers, matrix: NDArray[np.float64]) -> Numbers:
     """Doubles hold these sums exactly."""
-    halves = poly.reshape(-1, N // 2, 2).swapaxes(1, 2).reshape(-1, N // 2)
-    result: Numbers = (halves.astype(float) @ matrix).astype(np.int64)
-    result -= result // Q * Q  # several times as fast as %
-    return result.reshape(-1, 2, N // 2).swapaxes(1, 2).reshape(poly.shape)
+    rows, result = poly.reshape(-1, N), np.empty((poly.size // N, N), np.int64)
+    for half in np.s_[:, ::2], np.s_[:, 1::2]:
+        sums = (rows[half].astype(float) @ matrix).astype(np.int64)
+        result[half] = sums - sums // Q * Q  # several times as fast as %
+    return result.reshape(poly.shape)
 
 
 def ntt(poly: Numbers) -> Numbers:

@@ -182,9 +182,10 @@ def simd_paths() -> list[str]:
     """The vector paths of this CPU, fastest first."""
 
 def uniform(
-    seed: int, stream: int, traces: NDArray[np.uint64], count: int, highest: int
-) -> NDArray[np.uint64]:
-    """For each trace, `count` values in 0..highest that depend on nothing but the arguments."""
+    seed: int, stream: int, traces: NDArray[np.uint64], count: int, highest: int, width: int = 8
+) -> NDArray[np.unsignedinteger[Any]]:
+    """For each trace, `count` values in 0..highest that depend on nothing but the arguments.
+    `width` is the bytes of their type, and changes no value."""
 
 # Sums over stored traces. Each class has an array of `size` zeros to start with. `traces` is of
 # 8- or 16-bit integers or of floats, and `rows` picks those of the class.

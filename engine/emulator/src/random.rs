@@ -24,42 +24,41 @@ pub fn key(seed: u64, stream: u64, trace: u64) -> u64 {
     draw(draw(draw(0, seed), stream), trace)
 }
 
-/// Fills a row of `out` for each trace, with values uniform over `0..=highest`.
-pub fn fill_uniform(seed: u64, stream: u64, traces: &[u64], highest: u64, out: &mut [u64]) {
-    let (count, keys) = (out.len() / traces.len().max(1), traces.iter());
-    let rows = out.chunks_mut(count.max(1)).zip(keys.map(|&trace| key(seed, stream, trace)));
+/// A row of `count` values for each key, uniform over `0..=highest`, as `cut` converts them.
+pub fn uniform<T>(keys: &[u64], count: usize, highest: u64, cut: impl Fn(u64) -> T) -> Vec<T> {
     if highest >> 24 == 0 {
         let range = u64::from(highest as u32 + 1);
-        fill(rows, move |bits| {
-            ((bits >> 32) * range + (((bits & 0xffff_ffff) * range) >> 32)) >> 32
-        });
+        rows(keys, count, move |key, position| {
+            let bits = draw(key, position);
+            cut(((bits >> 32) * range + (((bits & 0xffff_ffff) * range) >> 32)) >> 32)
+        })
     } else if highest & highest.wrapping_add(1) == 0 {
-        fill(rows, move |bits| bits >> highest.leading_zeros());
+        rows(keys, count, move |key, position| cut(draw(key, position) >> highest.leading_zeros()))
     } else {
-        rows.for_each(|(row, key)| fill_plainly(key, highest, row));
+        rows(keys, count, move |key, position| cut(scaled_plainly(key, position, highest)))
     }
 }
 
-fn fill<'a>(rows: impl Iterator<Item = (&'a mut [u64], u64)>, scale: impl Fn(u64) -> u64) {
+fn rows<T>(keys: &[u64], count: usize, value: impl Fn(u64, u64) -> T) -> Vec<T> {
+    let mut values = Vec::with_capacity(keys.len() * count);
     Vectors::available()[0].run(
-        &mut (),
+        &mut values,
         #[inline(always)]
-        move |()| {
-            for (row, key) in rows {
-                (0..).zip(row).for_each(|(position, value)| *value = scale(draw(key, position)));
+        move |values| {
+            for &key in keys {
+                values.extend((0..count).map(|position| value(key, position as u64)));
             }
         },
     );
+    values
 }
 
-fn fill_plainly(key: u64, highest: u64, out: &mut [u64]) {
+fn scaled_plainly(key: u64, position: u64, highest: u64) -> u64 {
     let range = u128::from(highest) + 1;
-    for (position, value) in (0u64..).zip(out) {
-        let scaled = u128::from(draw(key, position)) * range;
-        // Scaling 64 bits is biased by range / 2^64; 64 more make that negligible for any range.
-        let finer = if highest >> 24 == 0 { 0 } else { u128::from(draw(key, !position)) * range };
-        *value = ((scaled + (finer >> 64)) >> 64) as u64;
-    }
+    let scaled = u128::from(draw(key, position)) * range;
+    // Scaling 64 bits is biased by range / 2^64; 64 more make that negligible for any range.
+    let finer = if highest >> 24 == 0 { 0 } else { u128::from(draw(key, !position)) * range };
+    ((scaled + (finer >> 64)) >> 64) as u64
 }
 
 #[cfg(test)]
@@ -74,17 +73,14 @@ mod tests {
     #[test]
     fn narrow_ranges_and_powers_of_two_are_scaled_like_any_other() {
         for highest in [0, 1, 255, 3328, (1 << 24) - 1, (1 << 25) - 1, (1 << 32) - 1, u64::MAX] {
-            let (mut fast, mut plain) = ([0; 2002], [1; 1001]);
-            fill_uniform(highest, 2, &[7, 3], highest, &mut fast);
-            fill_plainly(key(highest, 2, 3), highest, &mut plain);
-            assert_eq!(fast[1001..], plain);
+            let plain: Vec<_> = (0..1001).map(|at| scaled_plainly(3, at, highest)).collect();
+            assert_eq!(uniform(&[7, 3], 1001, highest, |x| x)[1001..], plain);
         }
     }
 
     #[test]
     fn wide_ranges_are_unbiased() {
-        let mut values = vec![0; 30_000];
-        fill_uniform(1, 2, &[3], (3 << 62) - 1, &mut values);
+        let values = uniform(&[key(1, 2, 3)], 30_000, (3 << 62) - 1, |x| x);
         let multiples = values.iter().filter(|&&value| value % 3 == 0).count();
         assert!((9_600..10_400).contains(&multiples), "{multiples}");
     }

@@ -14,7 +14,8 @@ mod tally;
 use leakbench_emulator::{LANES, random};
 use leakbench_isa::Term;
 use leakbench_moments::Vectors;
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 #[pyfunction]
@@ -23,6 +24,7 @@ fn simd_paths() -> Vec<&'static str> {
 }
 
 #[pyfunction]
+#[pyo3(signature = (seed, stream, traces, count, highest, width = 8))]
 fn uniform<'py>(
     py: Python<'py>,
     seed: u64,
@@ -30,11 +32,22 @@ fn uniform<'py>(
     traces: PyReadonlyArray1<u64>,
     count: usize,
     highest: u64,
-) -> PyResult<Bound<'py, PyArray2<u64>>> {
-    let traces = traces.as_slice()?;
-    let mut values = vec![0; traces.len() * count];
-    py.detach(|| random::fill_uniform(seed, stream, traces, highest, &mut values));
-    PyArray1::from_vec(py, values).reshape([traces.len(), count])
+    width: u32,
+) -> PyResult<Bound<'py, PyAny>> {
+    let keys: Vec<_> = traces.as_slice()?.iter().map(|&x| random::key(seed, stream, x)).collect();
+    macro_rules! of_type {
+        ($type:ty) => {{
+            let values = py.detach(|| random::uniform(&keys, count, highest, |x| x as $type));
+            Ok(PyArray1::from_vec(py, values).reshape([keys.len(), count])?.into_any())
+        }};
+    }
+    match width {
+        1 if highest >> 8 == 0 => of_type!(u8),
+        2 if highest >> 16 == 0 => of_type!(u16),
+        4 if highest >> 32 == 0 => of_type!(u32),
+        8 => of_type!(u64),
+        _ => Err(PyValueError::new_err(format!("no type of {width} bytes holds {highest}"))),
+    }
 }
 
 #[pymodule]
