@@ -4,36 +4,52 @@ use rustc_hash::FxHashMap;
 
 use super::devices::Kept;
 use crate::fault::Cause;
-use crate::lanes::{Mask, Simd, Word};
+use crate::lanes::{Mask, Row, Simd, Word};
 use crate::program::Image;
 
 pub struct Memory<'p> {
     pub(super) image: &'p Image,
-    /// By region; empty for one that is read-only.
-    pub(super) cells: Vec<Vec<Word>>,
-    /// The (region, index) of each cell that differs from the image.
-    dirty: Vec<(usize, usize)>,
+    /// The words that were written. A call touches few, so a new memory costs next to nothing.
+    cells: Vec<Word>,
+    /// The (region, index) of each cell.
+    places: Vec<(usize, usize)>,
+    /// For each word of each writable region, its cell's number from 1, or 0 if it has none.
+    numbers: Vec<Vec<u32>>,
     pub(super) devices: FxHashMap<Kept, Word>,
 }
 
-/// Marks a cell that the host wrote: dirty, but with no instruction to name.
-const HOST: u32 = 2;
-
 impl<'p> Memory<'p> {
     pub fn new(image: &'p Image) -> Self {
-        let cells = image.regions.iter().map(|region| {
-            let words = if region.writable { &region.words[..] } else { &[] };
-            words.iter().map(|&word| Word::same(word)).collect()
-        });
-        Self { image, cells: cells.collect(), dirty: Vec::new(), devices: FxHashMap::default() }
+        let sizes = image.regions.iter().map(|x| if x.writable { x.words.len() } else { 0 });
+        let numbers = sizes.map(|size| vec![0; size]).collect();
+        Self {
+            image,
+            cells: Vec::new(),
+            places: Vec::new(),
+            numbers,
+            devices: FxHashMap::default(),
+        }
     }
 
     /// Back to the image.
     pub fn restore(&mut self) {
         self.devices.clear();
-        for (region, index) in self.dirty.drain(..) {
-            self.cells[region][index] = Word::same(self.image.regions[region].words[index]);
+        self.cells.clear();
+        for (region, index) in self.places.drain(..) {
+            self.numbers[region][index] = 0;
         }
+    }
+
+    #[inline(always)]
+    fn written(&self, region: usize, index: usize) -> Option<&Word> {
+        self.cells.get((*self.numbers[region].get(index)? as usize).wrapping_sub(1))
+    }
+
+    /// The row at a place that the image has, or else the scalar.
+    #[inline(always)]
+    pub(super) fn row(&self, region: usize, index: usize) -> Result<&Row, u32> {
+        let constant = || Err(self.image.regions[region].words[index]);
+        self.written(region, index).map_or_else(constant, Word::row)
     }
 
     /// The aligned word that holds `address`.
@@ -41,25 +57,27 @@ impl<'p> Memory<'p> {
     pub fn read(&self, address: u32) -> Option<Word> {
         let (region, index) = self.image.locate(address)?;
         let constant = || Word::same(self.image.regions[region].words[index]);
-        Some(self.cells[region].get(index).map_or_else(constant, Word::clone))
+        Some(self.written(region, index).map_or_else(constant, Word::clone))
     }
 
-    /// The cell that holds `address`. The caller must leave a non-zero `writer` in it.
+    /// The cell that holds `address`.
     #[inline(always)]
     pub fn cell(&mut self, address: u32) -> Result<&mut Word, Cause> {
         let (region, index) = self.image.locate(address).ok_or(Cause::UnmappedWrite(address))?;
-        let cell = self.cells[region].get_mut(index).ok_or(Cause::ReadOnly(address))?;
-        if cell.writer() == 0 {
-            self.dirty.push((region, index));
+        let number = self.numbers[region].get_mut(index).ok_or(Cause::ReadOnly(address))?;
+        if *number == 0 {
+            self.cells.push(Word::same(self.image.regions[region].words[index]));
+            self.places.push((region, index));
+            *number = self.cells.len() as u32;
         }
-        Ok(cell)
+        Ok(&mut self.cells[*number as usize - 1])
     }
 
     /// Those of `lanes` in which the word that holds `address` is not as it was loaded.
     pub fn changed(&self, v: Simd, address: u32, lanes: Mask) -> Mask {
         let Some((region, index)) = self.image.locate(address) else { return Mask::NONE };
         let original = self.image.regions[region].words[index];
-        let cell = self.cells[region].get(index);
+        let cell = self.written(region, index);
         cell.map_or(Mask::NONE, |cell| v.filter(cell, lanes, move |word| word != original))
     }
 
@@ -73,7 +91,6 @@ impl<'p> Memory<'p> {
                 let kept = !(((1 << (8 * count)) - 1) << shift);
                 word = v.map2(cell, &word, move |old, new| old & kept | new << shift);
             }
-            word.set_writer(HOST);
             *cell = word;
         }
         Ok(())

@@ -74,19 +74,19 @@ impl Memory<'_> {
         let ((region, first), start) = (self.image.locate(lowest)?, lowest & !3);
         let (_, last) = self.image.locate(highest).filter(|last| last.0 == region)?;
         let offset = move |lane: usize| (addresses[lane].wrapping_sub(start) / 4) as usize;
-        let Some(cells) = self.cells[region].get(first..=last) else {
+        if !self.image.regions[region].writable {
             let words = &self.image.regions[region].words[first..=last];
             return Some(v.generate(move |lane| words[offset(lane).min(words.len() - 1)]));
-        };
-        if cells.len() > SMALL {
-            return Some(Word::each(|row| {
-                (0..LANES).for_each(|i| row[i] = cells[offset(i)].lane(i))
-            }));
+        }
+        if last - first >= SMALL {
+            let value =
+                |i| self.row(region, first + offset(i)).map_or_else(|same| same, |row| row[i]);
+            return Some(Word::each(|row| (0..LANES).for_each(|i| row[i] = value(i))));
         }
         // Scalars are read from a row of zeros, so that the loop has no branch.
         let (mut rows, mut scalars) = ([&[0; LANES]; SMALL], [0; SMALL]);
-        for (offset, cell) in cells.iter().enumerate() {
-            match cell.row() {
+        for (offset, index) in (first..=last).enumerate() {
+            match self.row(region, index) {
                 Ok(row) => rows[offset] = row,
                 Err(scalar) => scalars[offset] = scalar,
             }

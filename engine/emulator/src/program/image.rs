@@ -84,8 +84,12 @@ impl Image {
         })
     }
 
+    /// Those of every word with a loaded byte.
     pub fn halfwords(&self) -> impl Iterator<Item = u16> {
-        let words = self.regions.iter().flat_map(|region| &region.words);
-        words.flat_map(|&word| [word as u16, (word >> 16) as u16])
+        let addresses =
+            self.loaded.iter().flat_map(|bytes| (bytes.start & !3..bytes.end).step_by(4));
+        let places = addresses.filter_map(|address| self.locate(address as u32));
+        let words = places.map(|(region, index)| self.regions[region].words[index]);
+        words.flat_map(|word| [word as u16, (word >> 16) as u16])
     }
 }
