@@ -19,6 +19,7 @@ pub enum Variance {
 }
 
 /// Turns the moments of x into those of x - c, given `lower(high, low) = high - c * low`.
+#[inline(always)]
 pub fn shift<T: Copy>(moments: &mut [T], lower: impl Fn(T, T) -> T) {
     for done in 1..moments.len() {
         for k in (done..moments.len()).rev() {

@@ -114,7 +114,16 @@ impl Univariate {
 
     /// Positive where the first class is larger, and NaN unless each has two values.
     pub fn t(self, classes: [&[f64]; 2], sample: usize, order: usize, variance: Variance) -> f64 {
-        let [a, b] = classes.map(|sums| self.column(sums, sample));
+        // Known bounds unroll the loops over the powers, for the usual case.
+        match (self.order, order) {
+            (1, 1) => Self { order: 1, ..self }.t_of(classes, sample, 1, variance),
+            _ => self.t_of(classes, sample, order, variance),
+        }
+    }
+
+    #[inline(always)]
+    fn t_of(self, classes: [&[f64]; 2], sample: usize, order: usize, variance: Variance) -> f64 {
+        let [a, b] = [self.column(classes[0], sample), self.column(classes[1], sample)];
         let counts = [a.sums[0], b.sums[0]];
         if counts[0] < 2.0 || counts[1] < 2.0 {
             return f64::NAN;
@@ -132,6 +141,7 @@ impl Univariate {
         sample / BLOCK * (self.powers() + 2) * BLOCK + sample % BLOCK
     }
 
+    #[inline(always)]
     fn column(self, sums: &[f64], sample: usize) -> Column {
         let start = self.start(sample);
         let mut column = Column { pivot: sums[start], sums: [0.0; MAX_POWER + 1] };
@@ -162,6 +172,7 @@ impl Column {
         self.pivot = pivot;
     }
 
+    #[inline(always)]
     fn central(&self, highest: usize) -> [f64; MAX_POWER + 1] {
         let (mut moments, offset) = (self.sums, self.offset());
         moments[..=highest].iter_mut().for_each(|sum| *sum /= self.sums[0].max(1.0));
