@@ -8,7 +8,7 @@ import numpy as np
 
 from leakbench.capture.bench import Bench
 from leakbench.capture.boards.mishaps import MishapError
-from leakbench.capture.boards.server import REPLY_SECONDS, Result, Server
+from leakbench.capture.boards.server import REPLY_SECONDS, Result, Server, copy, preparation, puts
 from leakbench.capture.inputs.batches import Batch, Schedule
 from leakbench.capture.inputs.stimuli import Stimulus
 from leakbench.capture.machine import Bytes
@@ -96,34 +96,37 @@ class Caller:
         self._bench, self._server, self._layout = bench, server, layout
         self._prepare_seconds, self.call_seconds = (REPLY_SECONDS + SLACK * s for s in seconds)
         self._harness_bytes = HARNESS_STACK_BYTES + bench.buffers.stack_bytes
-        self._staged: Trace | None = None
+        self._last: Trace | None = None
+        self._again: list[bytes] = []
+        """The commands that prepare the last trace once more."""
 
     def prepare(self, trace: Trace, replayed: bool = False) -> None:
         """Before every execution. A trace that will be `replayed` crosses the wire only once."""
-        server, layout = self._server, self._layout
-        places = layout.masks, layout.mask_words, layout.stack_floor
-        server.prepare(trace.tag, trace.seed, places, layout.rng, self._prepare_seconds)
-        if layout.stage is None or not replayed:
-            for address, data in trace.inputs:
-                server.put(address, data)
+        if trace is self._last:
+            self._server.obey(self._again, self._prepare_seconds)
             return
-        if self._staged is not trace:
-            self._staged = None
-            server.put(layout.stage, b"".join(data for _, data in trace.inputs))
-            self._staged = trace
-        source = layout.stage
-        for address, data in trace.inputs:
-            server.copy(address, source, len(data), self._prepare_seconds)
-            source += len(data)
+        self._last, layout = None, self._layout
+        places = layout.masks, layout.mask_words, layout.stack_floor
+        scrub, staging = preparation(trace.tag, trace.seed, places, layout.rng), list[bytes]()
+        if layout.stage is None or not replayed:
+            loads = [put for address, data in trace.inputs for put in puts(address, data)]
+        else:
+            staging += puts(source := layout.stage, b"".join(data for _, data in trace.inputs))
+            loads = []
+            for address, data in trace.inputs:
+                loads.append(copy(address, source, len(data)))
+                source += len(data)
+        self._server.obey([scrub, *staging, *loads], self._prepare_seconds)
+        self._last, self._again = trace, [scrub, *loads]
 
     def start(self) -> None:
         self._server.start()
 
     def finish(self, trace: Trace) -> Result:
-        result = self._server.result(self.call_seconds)
-        if result.tag != trace.tag:
+        tag, cycles, stack_bytes, random_words, digest = self._server.result(self.call_seconds)
+        if tag != trace.tag:
             raise MishapError("bad_crc", "the target answered for another trace")
-        return result._replace(stack_bytes=max(result.stack_bytes - self._harness_bytes, 0))
+        return Result(tag, cycles, max(stack_bytes - self._harness_bytes, 0), random_words, digest)
 
     def read(self, names: Iterable[str]) -> dict[str, Bytes]:
         """One row of each of these buffers."""

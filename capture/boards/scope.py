@@ -88,7 +88,8 @@ class Scope:
         self._settings, self._library = settings, library()
         self.device: Any = self._connect()
         """The library's own scope."""
-        self._serial: Any = None
+        self._target: Any = None
+        """Its `ser` is used below the queues that copy each byte for a terminal."""
         self._window = 0, 0
         self.glitch_shape: tuple[float, float] | None = None
         """The width and the offset that were asked for, while glitches are enabled."""
@@ -135,8 +136,8 @@ class Scope:
         device.clock.clkgen_freq = self._settings.clock_hz
         self.lock()
         self.clock_hz = float(device.clock.clkgen_freq)
-        self._serial = self._library.target(device, self._library.targets.SimpleSerial2)
-        self._serial.baud = round(self.clock_hz / CYCLES_PER_BIT)
+        self._target = self._library.target(device, self._library.targets.SimpleSerial2)
+        self._target.baud = round(self.clock_hz / CYCLES_PER_BIT)
         self._window = 0, 0
 
     @over_usb
@@ -186,17 +187,17 @@ class Scope:
         time.sleep(RESET_SECONDS)
         # The library's own flush would never end if the target kept talking.
         for _ in range(4):
-            if waiting := self._serial.in_waiting():
-                self._serial.read(waiting, 1)
+            if waiting := self._target.ser.hardware_inWaiting():
+                self._target.ser.hardware_read(waiting, 1)
 
     @over_usb
     def write(self, data: bytes) -> None:
-        self._serial.write(bytearray(data))
+        self._target.ser.hardware_write(bytearray(data))
 
     @over_usb
     def read(self, count: int, seconds: float) -> bytes:
         # The library counts polls, and sleeps for 10 ms at each multiple of ten.
-        return bytes(self._serial.read(count, 10 * math.ceil(100 * seconds)), "latin-1")
+        return bytes(self._target.ser.hardware_read(count, 10 * math.ceil(100 * seconds)))
 
     @over_usb
     def flash(self, image: bytes, address: int) -> None:
@@ -235,7 +236,8 @@ class Scope:
             self._window = int(offset), int(samples)
             latency = ADC_LATENCY + HUSKY_LATENCY * self.is_husky
             adc.offset, adc.samples = int(offset) + latency, int(samples)
-        adc.timeout = seconds
+        if adc.timeout != seconds:
+            adc.timeout = seconds
         self.device.arm()
         return int(adc.trig_count)
 

@@ -76,6 +76,35 @@ void counts_its_calls(uint32_t *y, const uint32_t *x)
     ((uint32_t *)x)[0] = ~x[0];
 }
 
+/* Nothing that the server does reaches the latches of a long product's high word. */
+void multiplies(uint32_t *y, const uint32_t *x)
+{
+    uint64_t product = (uint64_t)x[0] * x[1];
+
+    y[0] = (uint32_t)product, y[1] = (uint32_t)(product >> 32);
+}
+
+/* Its y depends on loads of each width and sign, on stores into words, and on the flags. */
+void mixes(uint32_t *y, const uint32_t *x)
+{
+    volatile union {
+        int8_t i8[8];
+        uint8_t u8[8];
+        int16_t i16[4];
+        uint16_t u16[4];
+        uint32_t u32[2];
+    } cells = {.u32 = {x[0], x[1]}};
+    uint32_t sum = 0;
+
+    for (uint32_t i = 0; i < 64; i++) {
+        sum += cells.i8[sum % 8] * cells.u16[i % 4] + (cells.i16[sum % 4] ^ cells.u8[i % 8]);
+        cells.u8[sum >> 29] = (uint8_t)(sum > x[0] ? sum : ~sum / (i + 1));
+        cells.u16[sum >> 7 & 3] = (uint16_t)(sum >> i % 16);
+        sum ^= ((volatile struct __attribute__((packed)) { uint32_t at; } *)&cells.u8[i % 4])->at;
+    }
+    y[0] = sum, y[1] = cells.u32[0] + cells.u32[1];
+}
+
 void rejects(uint32_t *y, const uint32_t *x)
 {
     while (leakbench_random_word() & 1)

@@ -13,8 +13,9 @@ from leakbench.capture.boards.image import Image
 from leakbench.capture.boards.mishaps import MishapError
 from leakbench.capture.boards.oracle import emulated_outputs
 from leakbench.capture.boards.rehearsal import DirectPort, Rehearsal
-from leakbench.capture.boards.server import Server
+from leakbench.capture.boards.server import Server, preparation, puts
 from leakbench.capture.boards.settings import load_settings
+from leakbench.capture.boards.software.analogue import responses
 from leakbench.capture.emulator.target import Emulator
 from leakbench.workflows.loading import load
 from tests.boards.bench import BOTH, GADGETS, gadget
@@ -26,9 +27,8 @@ class Booted:
         self.settings = load_settings(target, changes)
         self.image = Image.of(load(campaign), self.settings.chip)
         self.bench, ram = self.image.bench, self.image.bench.chip.ram
-        self.chip = _engine.Chip(
-            self.settings.chip, self.image.flash, [(ram.start, ram.size)], None, 1
-        )
+        memory, taps = [(ram.start, ram.size)], responses(self.settings.software)
+        self.chip = _engine.Chip(self.settings.chip, self.image.flash, memory, taps, 1)
         self.chip.set_clock(clock)
         assert self.chip.run(10**7)
         self.port = DirectPort(self.chip, 10**7)
@@ -77,6 +77,32 @@ def test_cycles_and_stack_are_the_emulators_where_no_mask_is_drawn():
     assert (result.cycles, result.stack_bytes) == (totals.cycles, totals.stack_bytes)
 
 
+def test_code_that_no_probe_watches_does_the_same_in_the_same_time(project):
+    """The chip takes a shortcut there, and watched code goes through the executor."""
+    board = Booted(gadget(project, "mixes"))
+    caller, runs = board.caller(), {}
+    for cycles in (0, 10**6):
+        board.chip.arm(0, cycles)
+        began = board.chip.cycles
+        calls = [call(caller, trace) for trace in pilot_traces(board.bench)]
+        runs[cycles] = [(result, outputs["y"].tobytes()) for result, outputs in calls]
+        runs[cycles].append(board.chip.cycles - began)
+    assert runs[0] == runs[10**6]
+    assert len(set(runs[0])) > 16
+
+
+def test_an_executions_power_does_not_depend_on_the_one_before(project):
+    board, powers = Booted(gadget(project, "multiplies")), []
+    caller, (one, other, *_) = board.caller(), pilot_traces(board.bench)
+    for trace in (one, one, other, one):
+        caller.prepare(trace)
+        board.chip.arm(0, 60)
+        caller.start()
+        caller.finish(trace)
+        powers.append(board.chip.power().tolist())
+    assert powers[0] == powers[1] == powers[3] != powers[2]
+
+
 def test_bad_commands_get_their_status_and_do_no_harm():
     board, frame = Booted("twins/bus-fixed"), simpleserial.frame
     ram, put = board.bench.chip.ram, b"p\0\x08"
@@ -99,7 +125,7 @@ def test_bad_commands_get_their_status_and_do_no_harm():
     ):
         assert board.status(bytes(raw)) == status
     data = bytes(range(256)) * 3
-    board.server.put(ram.start + 1, data)
+    board.server.obey(puts(ram.start + 1, data))
     assert (board.server.get(ram.start + 1, len(data)), board.server.version()) == (data, 3)
 
 
@@ -184,7 +210,7 @@ def test_a_hard_fault_is_reported_with_its_line_and_the_chip_restarts(project):
         board.caller()
     free = board.image.free_ram
     board.server.identify()
-    board.server.prepare(0, bytes(36), (free.start, 0, free.start), 0, 0)
+    board.server.obey([preparation(0, bytes(36), (free.start, 0, free.start), 0)])
     board.server.start()
     with pytest.raises(MishapError, match=r"hard fault \(undefined instruction\)"):
         board.server.result(0)

@@ -9,7 +9,7 @@ import pytest
 
 from leakbench.capture.boards.calls import pilot_traces
 from leakbench.capture.boards.mishaps import MishapError
-from leakbench.capture.boards.server import Server
+from leakbench.capture.boards.server import Server, preparation
 from tests.boards.bench import gadget
 from tests.boards.test_firmware import Booted, Caller, call
 
@@ -78,7 +78,7 @@ def test_a_hard_fault_is_reported_at_the_same_address(project, qemu):
     free = board.image.free_ram
     for server in (board.server, qemu(board.image)):
         server.identify()
-        server.prepare(0, bytes(36), (free.start, 0, free.start), 0, 0)
+        server.obey([preparation(0, bytes(36), (free.start, 0, free.start), 0)])
         server.start()
         with pytest.raises(MishapError, match="undefined instruction") as caught:
             server.result(0)

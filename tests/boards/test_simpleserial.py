@@ -38,10 +38,9 @@ def test_known_frames():
 def test_commands_are_framed_as_the_library_frames_them(alphabet):
     theirs, random = library().targets.SimpleSerial2(), Random(1)
     for length in range(simpleserial.MAX_DATA + 1):
-        data, ours, theirs.ser = bytes(random.choices(alphabet, k=length)), Recorded(), Recorded()
+        data, theirs.ser = bytes(random.choices(alphabet, k=length)), Recorded()
         theirs.send_cmd("p", 0, data)
-        simpleserial.send(ours, b"p", data)
-        assert ours.written == theirs.ser.written
+        assert simpleserial.command(b"p", data) == theirs.ser.written
 
 
 def test_every_flipped_bit_and_every_cut_is_noticed():

@@ -47,14 +47,13 @@ def convert(
     scale = -LEVELS / 1000 * 10 ** ((gain_db - REFERENCE_GAIN_DB) / 20)
     pulse = software.pulse or [*software.chip.pulse, 0, 0, 0]
     noise = software.unit * software.chip.noise if software.noise is None else software.noise
-    signal = np.empty((len(power), rate))
-    for phase in range(rate):
-        signal[:, phase] = power * (pulse[phase] / WEIGHT_STEPS) + software.ripple[phase]
+    signal = power[:, None] * np.divide(pulse[:rate], WEIGHT_STEPS) + software.ripple[:rate]
     if "probe" in software.defects:
         signal[:] = 0
     wanted = signal.ravel()[offset % rate :][:samples]
     wanted += noise * _noise([software.seed, noise_key], offset, samples)
-    return np.asarray(np.clip(np.rint(wanted * scale) + LEVELS // 2, 0, LEVELS - 1), np.uint32)
+    codes = np.rint(wanted * scale) + LEVELS // 2
+    return np.asarray(np.minimum(np.maximum(codes, 0), LEVELS - 1), np.uint32)
 
 
 def _noise(key: list[int], offset: int, count: int) -> NDArray[np.float64]:

@@ -75,7 +75,7 @@ impl Chip {
     #[pyo3(signature = (first, count, log=false))]
     fn arm(&mut self, first: u32, count: u32, log: bool) {
         self.with(|chip| {
-            chip.probe.arm(first.into()..u64::from(first) + u64::from(count));
+            chip.arm(first.into()..u64::from(first) + u64::from(count));
             chip.probe.log = log.then(Vec::new);
         });
     }

@@ -1,17 +1,18 @@
 //! One chip that boots from its reset vector: the target of the software board.
 //!
-//! It runs a single lane, an instruction at a time, through the same executor as a campaign.
+//! It runs a single lane through the same executor as a campaign.
 //! It fetches from live memory and not from a program's blocks, since it may run code that it
 //! wrote, take an exception, or pause at any instruction.
 
+mod code;
 mod peripherals;
 mod probe;
+mod shortcut;
 
-use std::rc::Rc;
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
-use leakbench_isa::{Action, Model, Reg, Step, advance_it, cycles, decode, is_wide};
-use rustc_hash::FxHashMap;
+use leakbench_isa::{Action, Condition, Reg, Step, advance_it, cycles};
 
 use crate::execute::{Executor, passing};
 use crate::fault::Cause;
@@ -19,13 +20,14 @@ use crate::lanes::{Mask, Simd, Word};
 use crate::machine::Machine;
 use crate::machine::cpu::Cpu;
 use crate::program::{Device, Image, Program, Rules};
+use code::{Code, Instruction};
 
 pub use peripherals::{Family, Peripherals};
 pub use probe::{Effect, Probe, Responses, Upset};
 
 const FLASH: u32 = 0x0800_0000;
+const PERIPHERALS: u32 = 0x4000_0000;
 const HARD_FAULT_VECTOR: u32 = 3;
-const SEMIHOSTING: u16 = 0xbeab;
 const EXCEPTION_RETURN: u32 = 0xffff_fff9;
 
 /// Bits of the configurable fault status register.
@@ -46,14 +48,9 @@ pub fn program(family: Family, flash: &[u8], ram: &[(u32, u32)]) -> Program {
     image.load(FLASH, flash).expect("the flash was just mapped");
     // A register's value passes through its cell here, so the executor moves it like any word.
     family.pages().for_each(|page| image.map(page, peripherals::PAGE, true));
-    image.devices.push((0x4000_0000..=0x5fff_ffff, Device::Constant(0)));
+    image.devices.push((PERIPHERALS..=0x5fff_ffff, Device::Constant(0)));
     image.devices.push((0xe000_0000..=0xe00f_ffff, Device::Constant(0)));
     Program::new(image, Rules::default())
-}
-
-struct Instruction {
-    steps: Vec<Step>,
-    needs_fpu: bool,
 }
 
 pub struct Chip<'p> {
@@ -61,9 +58,7 @@ pub struct Chip<'p> {
     cpu: Cpu,
     pub peripherals: Peripherals,
     pub probe: Probe,
-    model: Model,
-    /// By address and IT state; flash only.
-    decoded: FxHashMap<(u32, u8), Rc<Instruction>>,
+    code: Code,
     /// With the Thumb bit.
     pc: u32,
     it_state: u8,
@@ -81,9 +76,8 @@ impl<'p> Chip<'p> {
             machine,
             cpu: Cpu::new(),
             peripherals,
-            model: probe.model(),
+            code: Code::new(probe.model()),
             probe,
-            decoded: FxHashMap::default(),
             pc: 0,
             it_state: 0,
             before: None,
@@ -103,6 +97,14 @@ impl<'p> Chip<'p> {
         self.jump(self.vector(1));
     }
 
+    /// Has the probe record `cycles` after the next rise. The latches are kept only while it
+    /// watches, so they start from zero here, as they do in each of a campaign's traces.
+    pub fn arm(&mut self, cycles: Range<u64>) {
+        self.probe.arm(cycles);
+        let old = std::mem::replace(&mut self.cpu, Cpu::new());
+        (0..Reg::COUNT as u8).map(Reg).for_each(|reg| self.cpu[reg] = old[reg].clone());
+    }
+
     /// Since power-up.
     pub fn lowest_stack(&self) -> u32 {
         self.machine.lowest_stack
@@ -117,7 +119,7 @@ impl<'p> Chip<'p> {
             if self.halted || self.peripherals.awaits_a_byte() {
                 return true;
             }
-            if let Err(status) = self.instruction() {
+            if let Err(status) = self.stretch() {
                 self.hard_fault(status);
             }
             if self.peripherals.reset_requested {
@@ -139,71 +141,85 @@ impl<'p> Chip<'p> {
         (self.pc, self.it_state, self.before) = (target, 0, None);
     }
 
-    fn fetch(&mut self) -> Result<Rc<Instruction>, u32> {
-        if let Some(known) = self.decoded.get(&(self.pc, self.it_state)) {
-            return Ok(known.clone());
+    /// Runs until the flow changes, or [`Self::run`] has to act. Fails with the fault's status bit.
+    fn stretch(&mut self) -> Result<(), u32> {
+        let watched = self.probe.watches(self.peripherals.now);
+        let stretch = self.code.stretch(&self.machine.memory, (self.pc, self.it_state), watched)?;
+        let (mut current, mut rest) = (&stretch[0], stretch[1..].iter());
+        let overlapping = |before| cycles::estimate(&current.first, Some(before));
+        let mut own = self.before.as_ref().map_or(current.cycles, overlapping);
+        loop {
+            let Instruction { first, last, .. } = current;
+            let executes = first.condition == Condition::Always
+                || !passing(self.machine.simd, first, &self.cpu, self.machine.lanes).is_empty();
+            let mut goes_on = true;
+            let plain = current.is_plain;
+            if plain && !executes {
+                self.peripherals.now += 1;
+            } else if plain && shortcut::take(first, &mut self.machine, &mut self.cpu).is_some() {
+                self.peripherals.now += u64::from(own);
+            } else if current.needs_fpu && !self.peripherals.fpu_is_on() {
+                return Err(NO_FPU);
+            } else if let Some(effect) = self.probe.strikes(self.peripherals.now, own) {
+                self.suffer(effect, current, own);
+                break;
+            } else {
+                self.instruction(current, executes, own)?;
+                goes_on = !self.peripherals.awaits_a_byte() && !self.peripherals.reset_requested;
+            }
+            if executes && current.jumps {
+                self.peripherals.now += u64::from(cycles::REFILL);
+                self.jump(match last.action {
+                    Action::Branch(target) => target | 1,
+                    _ => self.machine.target.lane(0),
+                });
+                return Ok(());
+            }
+            (self.pc, self.it_state) = current.next;
+            let Some(next) = rest.next().filter(|_| goes_on) else { break };
+            (current, own) = (next, next.cycles);
         }
-        let address = (self.pc % 2 == 1).then(|| self.pc - 1).ok_or(ARM_STATE)?;
-        let halfword = |at: u32| self.word(at).map(|word| (word >> (at % 4 * 8)) as u16);
-        let first = halfword(address).filter(|_| address < 0x4000_0000).ok_or(FETCH_ERROR)?;
-        let second = if is_wide(first) { halfword(address + 2).ok_or(FETCH_ERROR)? } else { 0 };
-        if first == SEMIHOSTING {
-            return Err(UNDEFINED); // no debugger is there to answer
-        }
-        let mut steps = decode(first, second, address, self.it_state);
-        steps.iter_mut().for_each(|step| step.terms = self.model.terms_of(step, None));
-        let instruction = Rc::new(Instruction { steps, needs_fpu: first & 0xec00 == 0xec00 });
-        if address >> 24 == FLASH >> 24 {
-            self.decoded.insert((self.pc, self.it_state), instruction.clone());
-        }
-        Ok(instruction)
+        self.before = Some(current.last);
+        Ok(())
     }
 
-    /// Fails with the fault's status bit.
-    fn instruction(&mut self) -> Result<(), u32> {
-        let instruction = self.fetch()?;
-        let (first, last) =
-            (&instruction.steps[0], &instruction.steps[instruction.steps.len() - 1]);
-        if instruction.needs_fpu && !self.peripherals.fpu_is_on() {
-            return Err(NO_FPU);
-        }
-        let own = || cycles::estimate(first, self.before.as_ref());
-        let effect = self.probe.strikes(self.peripherals.now, own);
-        self.halted = effect == Some(Effect::Halt);
-        self.peripherals.reset_requested = effect == Some(Effect::Reset);
-        let skipped = effect.is_some();
-        let Machine { simd, lanes, .. } = self.machine;
-        let executes = !skipped && !passing(simd, first, &self.cpu, lanes).is_empty();
-        for step in &instruction.steps {
-            if self.peripherals.trigger {
-                let state = [Reg::LR, Reg::SP].map(|reg| self.cpu[reg].lane(0));
-                self.probe.note(self.peripherals.now, step.address, state);
+    #[inline(never)]
+    fn instruction(&mut self, current: &Instruction, executes: bool, own: u8) -> Result<(), u32> {
+        // A plain branch that is not taken still reads its register.
+        let reads =
+            matches!(current.first.action, Action::Branch(_)) && current.first.d == Reg::NONE;
+        for step in &current.steps {
+            self.note(step);
+            match executes || reads {
+                true => self.execute(step, if step.part == 0 { own } else { 1 })?,
+                false => self.peripherals.now += u64::from(step.part == 0),
             }
-            if skipped {
-                self.peripherals.now += u64::from(cycles::estimate(step, self.before.as_ref()));
-            } else if executes || matches!(step.action, Action::Branch(_)) {
-                // A branch that is not taken still reads its register.
-                self.execute(step)?;
-            } else {
-                self.peripherals.now += u64::from(step.part == 0);
-            }
-            self.before = Some(*step);
-        }
-        if executes && last.writes_pc() {
-            self.peripherals.now += u64::from(cycles::REFILL);
-            self.jump(match last.action {
-                Action::Branch(target) => target | 1,
-                _ => self.machine.target.lane(0),
-            });
-        } else {
-            self.pc = last.next_address() | 1;
-            let state = self.it_state;
-            self.it_state = if skipped { advance_it(state) } else { last.it_state_after(state) };
         }
         Ok(())
     }
 
+    /// Whatever the effect, the instruction takes its time and does nothing.
+    #[cold]
+    fn suffer(&mut self, effect: Effect, instruction: &Instruction, own: u8) {
+        self.halted = effect == Effect::Halt;
+        self.peripherals.reset_requested = effect == Effect::Reset;
+        for step in &instruction.steps {
+            self.note(step);
+            self.peripherals.now += if step.part == 0 { own.into() } else { 1 };
+        }
+        (self.pc, self.it_state) = (instruction.next.0, advance_it(self.it_state));
+    }
+
+    #[inline(always)]
+    fn note(&mut self, step: &Step) {
+        if self.peripherals.trigger {
+            let state = [Reg::LR, Reg::SP].map(|reg| self.cpu[reg].lane(0));
+            self.probe.note(self.peripherals.now, step.address, state);
+        }
+    }
+
     /// The address of the modelled register that the step loads or stores, if it does.
+    #[inline(always)]
     fn register_of(&self, step: &Step) -> Option<u32> {
         let (Action::Load(access) | Action::Store(access)) = step.action else { return None };
         let index = step.index();
@@ -212,7 +228,8 @@ impl<'p> Chip<'p> {
         Some(base.wrapping_add(offset)).filter(|&address| self.peripherals.owns(address))
     }
 
-    fn execute(&mut self, step: &Step) -> Result<(), u32> {
+    #[inline(always)]
+    fn execute(&mut self, step: &Step, own: u8) -> Result<(), u32> {
         let register = self.register_of(step);
         let stored = matches!(step.action, Action::Store(_));
         if let Some(address) = register {
@@ -220,12 +237,11 @@ impl<'p> Chip<'p> {
             let cell = self.machine.memory.cell(address).map_err(|_| DATA_ERROR)?;
             *cell = Word::same(value).written_by(step.address);
         }
-        let own = cycles::estimate(step, self.before.as_ref());
         self.probe.begin_step(self.peripherals.now, step, own);
         let (machine, cpu, observer) = (&mut self.machine, &mut self.cpu, &mut self.probe);
         let lanes = machine.lanes;
-        let outcome = Executor { machine, cpu, observer, lanes }.run(std::slice::from_ref(step));
-        outcome.map_err(|(trap, _)| match trap.cause {
+        let outcome = Executor { machine, cpu, observer, lanes }.execute(step);
+        outcome.map_err(|trap| match trap.cause {
             Cause::Undefined | Cause::Unsupported(_) => UNDEFINED,
             Cause::Unaligned(_) => UNALIGNED,
             _ => DATA_ERROR,

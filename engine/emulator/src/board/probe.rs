@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use leakbench_isa::{Clears, Model, Step, Term};
+use leakbench_isa::{Clears, Model, Step, Term, Terms};
 
 use crate::lanes::Word;
 use crate::leakage::result_delay;
@@ -45,6 +45,8 @@ pub struct Probe {
     pub log: Option<Vec<[u32; 4]>>,
     /// Where in `power` the current step's responses begin, if they reach it.
     position: Option<i64>,
+    /// The positions from which they can.
+    reach: Range<i64>,
 }
 
 impl Probe {
@@ -53,10 +55,12 @@ impl Probe {
     }
 
     /// Records `cycles` after the next rise. Any upset and log of the last one end.
-    pub fn arm(&mut self, cycles: Range<u64>) {
+    pub(super) fn arm(&mut self, cycles: Range<u64>) {
         let responses = std::mem::take(&mut self.responses);
         *self = Self { armed: true, first_cycle: cycles.start, ..Self::new(responses) };
         self.power.resize(cycles.count(), 0);
+        let taps = self.responses.taps.iter().map(Vec::len).max().unwrap_or(0);
+        self.reach = -(taps as i64)..self.power.len() as i64;
     }
 
     /// The model that has the terms with a response.
@@ -64,6 +68,14 @@ impl Probe {
         let given = Term::ALL.iter().zip(&self.responses.taps);
         let terms = given.filter(|(_, taps)| !taps.is_empty()).map(|(entry, _)| entry.0).collect();
         Model { terms, clears: self.responses.clears, ..Model::default() }
+    }
+
+    /// Whether a step that starts `now`, or a later one, can show in the recording or the log, or
+    /// be struck.
+    pub(super) fn watches(&self, now: u64) -> bool {
+        let end = self.first_cycle + self.power.len() as u64 + u64::from(self.responses.lead);
+        let records = self.rose_at.map_or(self.armed, |start| now - start < end);
+        records || self.log.is_some() || self.upset.is_some()
     }
 
     pub(super) fn rise(&mut self, now: u64) {
@@ -79,23 +91,33 @@ impl Probe {
     }
 
     /// What happens to an instruction that starts `now` and takes `cycles`.
-    pub(super) fn strikes(&mut self, now: u64, cycles: impl Fn() -> u8) -> Option<Effect> {
+    #[inline(always)]
+    pub(super) fn strikes(&mut self, now: u64, cycles: u8) -> Option<Effect> {
         let Upset { cycles: struck, effect } = self.upset.clone()?;
         let start = now - self.rose_at?;
         // Only a skip can miss, by falling into a refill of the pipeline.
         let over = effect == Effect::Skip && start >= struck.end;
-        let reached = start + u64::from(cycles()) > struck.start;
+        let reached = start + u64::from(cycles) > struck.start;
         if over || reached && effect != Effect::Skip {
             self.upset = None;
         }
         (reached && !over).then_some(effect)
     }
 
+    #[inline(always)]
     pub(super) fn begin_step(&mut self, now: u64, step: &Step, cycles: u8) {
-        if let Some(start) = self.rose_at {
+        if let Some(start) = self.rose_at.filter(|_| step.terms != Terms::NONE) {
             let shows = (now - start) as i64 + i64::from(result_delay(step, cycles));
             let first = shows - i64::from(self.responses.lead) - self.first_cycle as i64;
-            self.position = (first < self.power.len() as i64).then_some(first);
+            self.position = Some(first).filter(|first| self.reach.contains(first));
+        }
+    }
+
+    #[inline(never)]
+    fn respond(&mut self, first: i64, term: Term, bits: i32) {
+        let taps = self.responses.taps[term as usize].iter().skip((-first).max(0) as usize);
+        for (power, tap) in self.power[first.max(0) as usize..].iter_mut().zip(taps) {
+            *power = power.saturating_add(tap.saturating_mul(bits));
         }
     }
 }
@@ -103,12 +125,9 @@ impl Probe {
 impl Observer<'_> for Probe {
     #[inline(always)]
     fn leak(&mut self, _: &Step, term: Term, pairs: &[[&Word; 2]]) {
-        let Some(first) = self.position else { return };
-        let taps = self.responses.taps[term as usize].iter().skip((-first).max(0) as usize);
-        let bits = pairs.iter().map(|[old, new]| (old.lane(0) ^ new.lane(0)).count_ones());
-        let bits = bits.sum::<u32>() as i32;
-        for (power, tap) in self.power[first.max(0) as usize..].iter_mut().zip(taps) {
-            *power = power.saturating_add(tap.saturating_mul(bits));
+        if let Some(first) = self.position {
+            let bits = pairs.iter().map(|[old, new]| (old.lane(0) ^ new.lane(0)).count_ones());
+            self.respond(first, term, bits.sum::<u32>() as i32);
         }
     }
 }

@@ -94,7 +94,7 @@ impl<'p, O: Observer<'p>> Executor<'_, 'p, O> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, step: &Step) -> Result<(), Trap> {
+    pub fn execute(&mut self, step: &Step) -> Result<(), Trap> {
         self.cpu.cycles = self.cpu.cycles.wrapping_add(step.cycles.into());
         self.cpu[Reg::PC] = Word::same(step.address.wrapping_add(4));
         let v = self.machine.simd;

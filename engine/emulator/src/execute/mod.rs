@@ -1,6 +1,6 @@
 //! Executes steps for one group of lanes.
 
-mod alu;
+pub(crate) mod alu;
 mod dsp;
 mod executor;
 mod float;
