@@ -9,7 +9,7 @@ import leakbench
 from leakbench.capture.boards.settings import load_settings
 from leakbench.capture.boards.software.board import SoftwareBoard
 from leakbench.datasets.traceset import open_traces
-from tests.project import output, secret
+from tests.project import Project, output, secret
 
 BOTH = ("cw-f303", "cw-f407")
 GADGETS = Path(__file__).with_name("gadgets.c")
@@ -35,7 +35,9 @@ def run(campaign, target="cw-f303", on=True, out=None, traces=None, options=None
 
 
 def gadget(project, function, args=("y", "x"), firmware=None, **tables):
-    """One of gadgets.c, with one fixed value."""
+    """One of gadgets.c, with one fixed value. Campaigns in one folder share what is built, so
+    those with no file of the project's own go to the same."""
+    project = project if "reference" in tables else Project(project.folder.with_name("gadgets"))
     tables.setdefault("data", {"x": secret(fixed=0), "y": output()})
     return project.campaign(
         function, args, firmware={"sources": [GADGETS], **(firmware or {})}, **tables

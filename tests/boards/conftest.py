@@ -3,9 +3,10 @@ import time
 import pytest
 
 from leakbench.capture.boards.image import Image
+from leakbench.capture.boards.scope import library
 from leakbench.capture.boards.software.board import POLL_SECONDS
 
-_images = {}
+_images, _dividers = {}, {}
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +29,17 @@ def _shared_images(monkeypatch):
         return _images[key]
 
     monkeypatch.setattr(Image, "of", built_once)
+
+
+@pytest.fixture(autouse=True)
+def _shared_clock_dividers(monkeypatch):
+    """Twice in each set-up, the library tries all 65,000 of them."""
+    settings = library().capture.scopes._OpenADCInterface.ClockSettings
+    search = settings._calculateClkGenMulDiv
+
+    def searched_once(clock, *frequencies):
+        if frequencies not in _dividers:
+            _dividers[frequencies] = search(clock, *frequencies)
+        return _dividers[frequencies]
+
+    monkeypatch.setattr(settings, "_calculateClkGenMulDiv", searched_once)
