@@ -24,7 +24,7 @@ SUFFIXES = ("", "-512", "-1024", "-corrupted", "-f4-rng", "-round3")
 # A cached gate's time hardly depends on the traces.
 GATE = ["gate", *(f"mlkem/decaps{x}" for x in SUFFIXES), "--traces", "256", "--baseline", "b.toml"]
 START = ["run", "gadgets/secand", "--traces", "10000"]
-LONG, LONG_TRACES, ENGINE_TRACES = ("gadgets/secand", "mlkem/ntt", "mlkem/tomsg"), 1_000_000, 50_000
+LONG, LONG_TRACES, ENGINE_TRACES = ("gadgets/secand", "mlkem/ntt", "mlkem/tomsg"), 1_000_000, 200_000
 
 
 def cpu_seconds(command: list[str], folder: Path) -> float:
@@ -75,8 +75,9 @@ def main() -> None:
             arguments, at_first = (START, []) if options.suite == "start" else (GATE, ["--update"])
             return repeated(arguments, at_first, options.peer, Path(folder), options.rounds)
         for name in LONG:
-            engine, arguments = engine_seconds(name), ["--traces", str(LONG_TRACES), "--jobs", "1"]
+            before, arguments = engine_seconds(name), ["--traces", str(LONG_TRACES), "--jobs", "1"]
             whole = cpu_seconds([*OURS, "run", name, *arguments], Path(folder))
+            engine = (before + engine_seconds(name)) / 2  # a shared machine's speed drifts
             print(f"{name}: {whole:.1f} s, {engine / whole:.0%} of the engine's rate")
     return None
 

@@ -4,10 +4,10 @@ from leakbench import _engine
 from leakbench.capture.bench import Bench
 from leakbench.common.memory import free_bytes
 
-# Python holds each share as 64 bits, and a copy of some while they are split and packed.
+# A reference gets each element as 64 bits, and some are copied while they are split and packed.
 BYTES_PER_ELEMENT = 12
-# The engine has a cell for each word of RAM, whether or not the lanes differ in it.
-BYTES_PER_CELL = 24
+# The engine has a cell for each word of RAM that is written, whether or not the lanes differ in it.
+BYTES_PER_CELL = 36
 
 
 def thread_bytes(bench: Bench, stack_bytes: int = 0) -> int:

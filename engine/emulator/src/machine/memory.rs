@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::devices::Kept;
 use crate::fault::Cause;
-use crate::lanes::{Mask, Row, Simd, Word};
+use crate::lanes::{LANES, Mask, Row, Simd, Word};
 use crate::program::Image;
 
 pub struct Memory<'p> {
@@ -98,11 +98,9 @@ impl<'p> Memory<'p> {
 
     /// The reverse of [`Self::put`], for as many lanes as there are rows.
     pub fn get(&self, address: u32, length: usize, rows: &mut [u8]) -> Result<(), Cause> {
-        let read = |(address, offset, count)| {
-            let word = self.read(address).ok_or(Cause::UnmappedRead(address))?;
-            Ok(Piece { word, shift: address % 4 * 8, offset, count })
-        };
-        spread(&pieces(address, length).map(read).collect::<Result<Vec<_>, _>>()?, rows, length);
+        let read = |(address, _, _)| self.read(address).ok_or(Cause::UnmappedRead(address));
+        let words = pieces(address, length).map(read).collect::<Result<Vec<_>, _>>()?;
+        spread(&words, address as usize % 4, rows, length);
         Ok(())
     }
 }
@@ -123,27 +121,15 @@ pub fn column(v: Simd, rows: &[u8], length: usize, offset: usize, count: usize) 
     word
 }
 
-/// The `count` bytes from bit `shift` of a word, which go to `offset` in each row.
-pub struct Piece {
-    pub word: Word,
-    pub shift: u32,
-    pub offset: usize,
-    pub count: usize,
-}
-
-/// The reverse of [`column`]. Whole columns would evict each other, where rows are 2^k bytes long.
-pub fn spread(pieces: &[Piece], rows: &mut [u8], length: usize) {
-    const LANES_AT_ONCE: usize = 8;
-    for (part, rows) in rows.chunks_mut(LANES_AT_ONCE * length).enumerate() {
-        for &Piece { ref word, shift, offset, count } in pieces {
-            for (lane, row) in (part * LANES_AT_ONCE..).zip(rows.chunks_mut(length)) {
-                let value = (word.lane(lane) >> shift).to_le_bytes();
-                match count {
-                    4 => row[offset..offset + 4].copy_from_slice(&value),
-                    _ => row[offset..offset + count].copy_from_slice(&value[..count]),
-                }
-            }
+/// Gives each lane's row the `length` bytes of `words` that follow the first `skipped`.
+pub fn spread(words: &[Word], skipped: usize, rows: &mut [u8], length: usize) {
+    let columns: Vec<_> = words.iter().map(Word::row).collect();
+    let mut whole = vec![[0; 4]; words.len()];
+    for (lane, row) in (0..LANES).zip(rows.chunks_exact_mut(length)) {
+        for (bytes, column) in whole.iter_mut().zip(&columns) {
+            *bytes = column.map_or_else(|same| same, |row| row[lane]).to_le_bytes();
         }
+        row.copy_from_slice(&whole.as_flattened()[skipped..][..length]);
     }
 }
 

@@ -9,7 +9,6 @@ use super::tracer::Tracer;
 use crate::fault::{Cause, Fault};
 use crate::lanes::{LANES, Mask, Word};
 use crate::machine::cpu::{Cpu, Hidden};
-use crate::machine::memory::Piece;
 use crate::machine::public::{Publisher, Sites};
 use crate::machine::{Machine, Totals, memory};
 use crate::observer::{Observer, Silent};
@@ -176,11 +175,9 @@ impl<'p> Machine<'p> {
             match *place {
                 Place::Memory(address) => self.memory.get(address, *length, rows)?,
                 Place::Registers(start) => {
-                    for (reg, offset) in (start.0..Reg::MONITOR.0).zip((0..*length).step_by(4)) {
-                        let piece =
-                            Piece { word: cpu[Reg(reg)].clone(), shift: 0, offset, count: 4 };
-                        memory::spread(&[piece], rows, *length);
-                    }
+                    let registers = (start.0..Reg::MONITOR.0).take(length.div_ceil(4));
+                    let words: Vec<_> = registers.map(|reg| cpu[Reg(reg)].clone()).collect();
+                    memory::spread(&words, 0, rows, *length);
                 }
             }
         }
