@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.int64]
+Doubles = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Buffers = dict[str, Numbers]
 
@@ -25,30 +26,42 @@ class Parameters(NamedTuple):
 PARAMETERS = {2: Parameters(3, 10, 4), 3: Parameters(2, 10, 4), 4: Parameters(2, 11, 5)}
 ETA2 = 2
 
-# The NTT is the remainder by each X^2 - gamma, so it maps even and odd coefficients alike.
+# The NTT is the remainder by each X^2 - gamma. It goes by way of those by eight X^32 - gamma^16,
+# which takes a third of the products. Doubles hold all sums exactly.
 GAMMAS = [pow(17, 2 * int(f"{i:07b}"[::-1], 2) + 1, Q) for i in range(N // 2)]
-# 17 has the order 256, so these are all the powers of any gamma.
-_POWERS = np.array([pow(17, exponent, Q) for exponent in range(N)])
-_EXPONENTS = np.outer(np.arange(N // 2), [_POWERS.tolist().index(gamma) for gamma in GAMMAS])
-_FORWARD = _POWERS[_EXPONENTS % N].astype(float)
-_INVERSE = (_POWERS[-_EXPONENTS.T % N] * pow(128, -1, Q) % Q).astype(float)
+BLOCKS, PAIRS = 8, 16
 
 
-def _transform(poly: Numbers, matrix: NDArray[np.float64]) -> Numbers:
-    """Doubles hold these sums exactly."""
-    rows, result = poly.reshape(-1, N), np.empty((poly.size // N, N), np.int64)
-    for half in np.s_[:, ::2], np.s_[:, 1::2]:
-        sums = (rows[half].astype(float) @ matrix).astype(np.int64)
-        result[half] = sums - sums // Q * Q  # several times as fast as %
-    return result.reshape(poly.shape)
+@cache
+def _powers(sign: int) -> tuple[Doubles, Doubles]:
+    """The powers of gamma, or of its inverse: from block to block, and within each block."""
+    groups = [GAMMAS[start : start + PAIRS] for start in range(0, N // 2, PAIRS)]
+    across = [[pow(group[0], sign * PAIRS * k, Q) for k in range(BLOCKS)] for group in groups]
+    within = [[[pow(x, sign * k, Q) for x in group] for k in range(PAIRS)] for group in groups]
+    return np.array(across, float), np.kron(within, np.eye(2))
+
+
+def _by_block(blocks: Doubles, matrices: Doubles) -> Doubles:
+    result = np.empty_like(blocks)
+    np.matmul(blocks.swapaxes(0, 1), matrices, out=result.swapaxes(0, 1))
+    return result
+
+
+def _reduced(sums: Doubles) -> Numbers:
+    result = sums.astype(np.int64)
+    result -= result // Q * Q  # several times as fast as %
+    return result
 
 
 def ntt(poly: Numbers) -> Numbers:
-    return _transform(poly, _FORWARD)
+    (across, within), blocks = _powers(1), poly.reshape(-1, BLOCKS, 2 * PAIRS).astype(float)
+    return _reduced(_by_block(across @ blocks, within)).reshape(poly.shape)
 
 
 def inverse_ntt(poly: Numbers) -> Numbers:
-    return _transform(poly, _INVERSE)
+    (across, within), blocks = _powers(-1), poly.reshape(-1, BLOCKS, 2 * PAIRS).astype(float)
+    across = across.T * pow(N // 2, -1, Q) % Q
+    return _reduced(across @ _by_block(blocks, within.swapaxes(1, 2))).reshape(poly.shape)
 
 
 def multiply(a: Numbers, b: Numbers) -> Numbers:

@@ -8,7 +8,7 @@ from scipy import stats
 
 from leakbench.capture.campaign.data_table import Data
 from leakbench.capture.campaign.file import Campaign
-from leakbench.capture.inputs import sharing
+from leakbench.capture.inputs import batches, sharing
 from leakbench.capture.inputs.batches import Schedule
 from leakbench.capture.inputs.buffers import Buffers
 from leakbench.capture.inputs.stimuli import Stimuli
@@ -123,6 +123,16 @@ def test_classes_are_balanced_and_the_same_however_they_are_batched(traces, size
     for first in (True, False):
         positions = np.concatenate([batch.positions for batch in schedule.of_class(first, size)])
         assert positions.tolist() == np.flatnonzero(is_fixed == first).tolist()
+
+
+@pytest.mark.parametrize(("width", "highest"), [(1, 255), (2, 3328), (4, 8380416), (4, 3 << 30)])
+def test_narrow_draws_are_the_wide_ones(width, highest):
+    traces = np.arange(5, dtype=np.uint64)
+    narrow = batches.draw(1, "x", traces, 37, highest, width)
+    assert narrow.itemsize == width
+    assert narrow.tolist() == batches.draw(1, "x", traces, 37, highest).tolist()
+    with pytest.raises(ValueError, match="no type"):
+        batches.draw(1, "x", traces, 37, 1 << 8 * width, width)
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "i8", "u8"])

@@ -112,6 +112,14 @@ def test_reduction_takes_every_halfword():
     np.testing.assert_array_equal(shares[0, 0], every % Q)
 
 
+def test_the_model_of_the_ntt_gives_the_plain_remainders():
+    poly = np.vstack([extremes(2**15, 3)[:3], EVERY_COEFFICIENT])
+    powers = np.array([[pow(gamma, k, Q) for gamma in reference.GAMMAS] for k in range(N // 2)])
+    plain = poly @ np.kron(powers, np.eye(2, dtype=int)) % Q
+    np.testing.assert_array_equal(reference.ntt(poly), plain)
+    np.testing.assert_array_equal(reference.inverse_ntt(plain), poly % Q)
+
+
 def test_ntt_keeps_its_bound():
     poly = extremes(Q, 1), extremes(Q - 1, 2)
     shares = assert_gives(build("mlkem/ntt"), reference.ntt(sum(poly)), poly=poly)
