@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -147,8 +148,9 @@ def test_list_and_build(project, command):
     assert elf.read_bytes().startswith(b"\x7fELF")
 
 
-def test_a_fault_of_our_own_is_not_taken_for_a_leak(project, command, monkeypatch):
-    monkeypatch.setattr(leakbench, "run", lambda *_, **__: 1 / 0)
+@pytest.mark.parametrize("fault", [ZeroDivisionError, EOFError])
+def test_a_fault_of_our_own_is_not_taken_for_a_leak(project, command, monkeypatch, fault):
+    monkeypatch.setattr(leakbench, "run", Mock(side_effect=fault))
     status, _, err = command("run", str(project.campaign()))
     assert status == 3
     assert "this is a fault in leakbench" in err
