@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from threading import Event
 
@@ -46,6 +47,17 @@ _CODE_FLAGS = {
         "-Qunused-arguments",
     ],
 }
+# How `zig cc` calls its linker, less Zig's library. Most firmware needs nothing of that, and on a
+# new machine it takes seconds to compile.
+_LLD = [
+    "ld.lld",
+    "-O3",
+    "--gc-sections",
+    "--eh-frame-hdr",
+    "--image-base=65536",
+    "-z",
+    "stack-size=16777216",
+]
 # Flags from a project's makefile that only repeat ours, in a spelling that Zig does not take.
 _OWN_CPU = ("-mcpu=cortex-m4", "-mtune=cortex-m4", "-march=armv7e-m")
 _SAME_ANYWHERE = re.compile(r"-I/.*|-[DUOW][\w=-]*|-Xclang")
@@ -114,7 +126,7 @@ class Toolchain:
         folder = PLATFORM if is_ours else self._folder
 
         def run(more: list[str]) -> None:
-            command = [*arguments, *more, "-o", str(output)]
+            command = [*self._command, *arguments, *more, "-o", str(output)]
             self._run(command, f"compiling {source.name}", output.parent, folder)
 
         try:
@@ -137,9 +149,16 @@ class Toolchain:
         libraries = ["-lm", "-lc", "-lgcc"] if self._libc else ["-lgcc"]
         support = ["-nostdlib", *libraries] if self.compiler == "gcc" else ["-O2", "-g"]
         options = ["-T", str(script), f"-Wl,-e,{entry}", "-Wl,--gc-sections", *support]
+        files, places = [*map(str, objects), "-o", str(output)], (output.parent, self._folder)
+
+        def run() -> None:
+            if self.compiler == "clang":
+                with suppress(ToolError):
+                    lld = [self._command[0], *_LLD, "-T", str(script), "-e", entry]
+                    return self._run([*lld, *files], "linking", *places)
+            return self._run([*self._command, *files, *options], "linking", *places)
+
         try:
-            arguments = [*map(str, objects), *options, "-o", str(output)]
-            run = partial(self._run, arguments, "linking", output.parent, self._folder)
             self._cache.link([script, *objects], (self._command, options[2:]), output, run)
         except ToolError as error:
             if _SECOND_GENERATOR.search(str(error)):
@@ -149,14 +168,11 @@ class Toolchain:
             raise
         return output
 
-    def _run(
-        self, arguments: Sequence[str | Path], activity: str, scratch: Path, folder: Path
-    ) -> None:
+    def _run(self, command: Sequence[str], activity: str, scratch: Path, folder: Path) -> None:
         from leakbench.capture.image.process import run_tool  # a cached build starts none
 
         # Otherwise Zig keeps a copy of every build in the user's cache, for ever.
         environment = {"ZIG_LOCAL_CACHE_DIR": str(scratch)}
-        command = [*self._command, *map(str, arguments)]
         errors = run_tool(command, activity, folder, environment, self._stopping)
         if errors is not None:
             lines = errors.replace(f"{scratch}{os.sep}", "").strip().splitlines()

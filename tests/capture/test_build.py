@@ -7,6 +7,7 @@ import pytest
 
 import leakbench
 from leakbench.capture.image import toolchain
+from leakbench.capture.image.cache import BuildCache
 from tests.project import COMPILERS, NEEDS_GCC, Project, output, secret, specimens_elf
 
 UNMASK = "void f(unsigned *y, unsigned *x) { y[0] = x[0] ^ x[1]; }\n"
@@ -265,3 +266,11 @@ def test_a_small_memcpy_is_inlined(project, compiler):
     source = "#include <string.h>\nvoid f(char *y, char *x) { memcpy(y, x, 4); }\n"
     report = project.run("f", firmware=project.sources({"f.c": source}, compiler=compiler))
     assert report.instructions == 3
+
+
+@pytest.mark.parametrize("name", ["gadgets/secand-c", "mlkem/ntt"])
+def test_the_linker_alone_gives_the_file_that_zig_would(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(BuildCache, "link", lambda *given: given[-1]())
+    alone = leakbench.build(name, tmp_path).read_bytes()
+    monkeypatch.setattr(toolchain, "_LLD", ["ld.lld", "--no-such-option"])
+    assert leakbench.build(name, tmp_path).read_bytes() == alone
