@@ -2,18 +2,18 @@
 
 An object is kept with the files that the compiler says it read. It is good for as long as those
 have the same content, and no new file of such a name has appeared where the compiler would look.
-A macro from the command line counts only for the files that could name it.
+A macro from the command line does not count where no file names it, and none joins words.
 """
 
 import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, wraps
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from leakbench.common.store import Store, key_of, user_store
 
@@ -39,7 +39,9 @@ _PLAIN_FLAG = re.compile(
     r"|-f[a-z-]+=[\w-]+|-fdebug-prefix-map=.*|[^-@].*",
     re.DOTALL,
 )
-_MACRO = re.compile(r"-D([A-Za-z]\w*)(=\w*)?", re.ASCII)
+_MACRO = re.compile(r"-D([A-Za-z]\w*)(=\w*|)", re.ASCII)
+# Token pasting in each of its spellings, and a line that is continued within a token.
+_JOINING = re.compile(rb"##|%:|\?\?[=/]|[\w#%]\\\s")
 _SCRATCH = "\0scratch"
 
 Inputs = ParamSpec("Inputs")
@@ -70,10 +72,19 @@ def _readers() -> str:
     return key_of(*map(_read, [library, *sorted(Path(__file__).parent.glob("*.py"))]))
 
 
+class _Scan(NamedTuple):
+    is_untracked: bool
+    probed: list[bytes]
+    joins_words: bool
+    words: set[bytes]
+
+
 @lru_cache(maxsize=1024)
-def _scanned(content: bytes) -> tuple[bool, list[bytes]]:
-    """Whether it is untracked, and the names that it probes. Most headers come up many times."""
-    return bool(_UNTRACKED.search(content)), _PROBED.findall(content)
+def _scanned(content: bytes) -> _Scan:
+    """Most headers come up many times."""
+    untracked, joining = _UNTRACKED.search(content), _JOINING.search(content)
+    words = set(re.findall(rb"\w+", content))
+    return _Scan(bool(untracked), _PROBED.findall(content), bool(joining), words)
 
 
 @lru_cache(maxsize=4096)
@@ -148,8 +159,9 @@ class BuildCache:
         self, files: list[str], arguments: list[str], folder: Path, scratch: str
     ) -> str | None:
         """Stands for the content of `files`, every file that could shadow one, and their macros."""
-        contents = [content for content in map(_read, files) if content is not None]
-        if len(contents) < len(files) or any(_scanned(content)[0] for content in contents):
+        contents = {file: content for file in files if (content := _read(file)) is not None}
+        scans = list(map(_scanned, contents.values()))
+        if len(contents) < len(set(files)) or any(scan.is_untracked for scan in scans):
             return None
         places = {_joined(folder, name) for name in _search_folders(arguments)}
         places |= {file.rpartition(os.sep)[0] for file in files}
@@ -158,44 +170,28 @@ class BuildCache:
         places |= {str(folder)} if {"-include", "-imacros"} & {a[:8] for a in arguments} else set()
         names = {f[len(p) + 1 :] for f in headers for p in places if f.startswith(p + os.sep)}
         names |= {os.sep.join(file.split(os.sep)[-2:]) for file in headers}  # noqa: PTH118, PTH206
-        names |= {os.fsdecode(name) for content in contents for name in _scanned(content)[1]}
+        names |= {os.fsdecode(name) for scan in scans for name in scan.probed}
         rivals = filter(
             self._exists, (f"{place}{os.sep}{name}" for place in places for name in names)
         )
         portable = [argument.replace(scratch, _SCRATCH) for argument in arguments]
         shadows = sorted(rival.replace(scratch, _SCRATCH) for rival in rivals)
-        return key_of(*contents, shadows, list(_without_unused_macros(portable, contents)))
+        return key_of(*contents.values(), shadows, _without_unused_macros(portable, contents))
 
 
-def _without_unused_macros(arguments: list[str], contents: list[bytes]) -> Iterator[str]:
-    texts = list(map(_spliced, contents))
-    for at, argument in enumerate(arguments):
-        if macro := _MACRO.fullmatch(argument):
-            others = os.fsencode(" ".join([*arguments[:at], *arguments[at + 1 :]]))
-            if not _could_name(macro[1].encode(), [*texts, others]):
-                continue
-        yield argument
-
-
-def _could_name(name: bytes, texts: list[bytes]) -> bool:
-    """In full, or by pasting words together with `##`. A number may come from `__LINE__`."""
-    if any(name in text for text in texts):
-        return True
-    starts, ends = ({name[:n] for n in range(len(name))}, {name[n:] for n in range(len(name))})
-    words = list(map(_words, texts))
-    return any(starts & each for each in words) and (
-        name[-1:].isdigit() or any(ends & each for each in words)
-    )
-
-
-@lru_cache(maxsize=1024)
-def _spliced(content: bytes) -> bytes:
-    return re.sub(rb"\\[ \t]*\r?\n", b"", content)
-
-
-@lru_cache(maxsize=1024)
-def _words(text: bytes) -> set[bytes]:
-    return set(re.findall(rb"\w+", text))
+def _without_unused_macros(arguments: list[str], contents: Mapping[str, bytes]) -> list[str]:
+    """`contents` are by file. `stdint.h` joins only suffixes to numbers."""
+    texts = [text for file, text in contents.items() if not file.endswith(f"{os.sep}stdint.h")]
+    values = (macro[2] if (macro := _MACRO.fullmatch(word)) else word for word in arguments)
+    line = os.fsencode(" ".join(values).replace(" -U", " ").replace(" -D", " "))
+    if any(_scanned(text).joins_words for text in (*texts, line)):
+        return arguments
+    words = [_scanned(text).words for text in (*contents.values(), line)]
+    return [
+        argument
+        for argument in arguments
+        if not (macro := _MACRO.fullmatch(argument)) or any(macro[1].encode() in w for w in words)
+    ]
 
 
 def _search_folders(arguments: list[str]) -> Iterator[str]:

@@ -66,7 +66,9 @@ def test_a_macro_that_no_file_names_starts_no_tool(build, monkeypatch):
     [
         ("#define JOIN(a, b) a##b\n#define VALUE JOIN(HID, DEN)\n", {}),
         ("#define VALUE HID\\\nDEN\n", {}),
+        ("#define JOIN(a, b) a%:%:b\n#define VALUE JOIN(HID, DEN)\n", {}),
         ("", {"VALUE": "HIDDEN"}),
+        ("", {"VALUE": "HID##DEN"}),
     ],
 )
 def test_a_macro_counts_however_it_is_named(build, text, through):
