@@ -1,5 +1,6 @@
 //! Welch's t between two classes of a tally, at every point.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use leakbench_isa::{Term, Terms};
@@ -60,6 +61,14 @@ pub struct Evaluation {
     pub untested: Vec<u32>,
 }
 
+impl Test {
+    #[inline(always)]
+    fn covers(&self, site: Site) -> bool {
+        (!self.timing_only || site.term.is_some_and(Term::is_timing))
+            && (self.public.is_empty() || !self.public.contains(&(site.column, site.term)))
+    }
+}
+
 impl Peak {
     fn raise(&mut self, site: Site, t: f64) {
         if t.abs() > self.t.abs() {
@@ -86,10 +95,15 @@ impl Tally {
     /// Needs numbered points.
     pub fn comparisons(&self, test: &Test) -> (u64, u64) {
         let (mut count, mut smallest) = (0, u64::MAX);
-        self.compare(test, |_, _, _, sums| {
-            count += 1;
-            smallest = smallest.min(sums[0].independent.min(sums[1].independent));
-        });
+        self.compare(
+            test,
+            |_| false,
+            #[inline(always)]
+            |_, _, _, sums| {
+                count += 1;
+                smallest = smallest.min(sums[0].independent.min(sums[1].independent));
+            },
+        );
         (count, smallest)
     }
 
@@ -100,7 +114,10 @@ impl Tally {
         let mut peaks = FxHashMap::<(u32, Option<Term>), Peak>::default();
         // A delay moves all that follows it, so only the first is a finding.
         let mut first_delay = usize::MAX;
-        result.untested = self.compare(test, |site, order, pooled, sums| {
+        // A |t| up to this is neither a finding nor the strongest.
+        let floor = Cell::new(0.0);
+        let is_idle = |sums: &_| is_surely_within(floor.get(), sums);
+        result.untested = self.compare(test, is_idle, |site, order, pooled, sums| {
             let is_elapsed = site.term == Some(Term::Elapsed);
             let variance = if is_elapsed { Variance::Welch } else { test.variance };
             let mut t = welch(order, sums, variance);
@@ -113,7 +130,7 @@ impl Tally {
             if site.term.is_none() && !pooled {
                 result.curve[site.column] = t;
             }
-            if t.abs() <= result.strongest.t.abs().min(threshold.value) {
+            if t.abs() <= floor.get() {
                 return;
             }
             let traces = sums[0].independent.min(sums[1].independent);
@@ -125,6 +142,7 @@ impl Tally {
                 t = if pooled.abs() > threshold.value { t } else { pooled };
             }
             result.strongest.raise(site, t);
+            floor.set(result.strongest.t.abs().min(threshold.value));
             if t.abs() <= threshold.value {
                 return;
             }
@@ -146,21 +164,15 @@ impl Tally {
         result
     }
 
-    /// Passes each comparison to `each`, with its order and whether it is pooled. Returns what
-    /// stays untested.
+    /// Passes each comparison to `each`, with its order and whether it is pooled. It may skip
+    /// a term whose sums are idle. Returns what stays untested.
     #[inline(always)]
     fn compare(
         &self,
         test: &Test,
+        is_idle: impl Fn(&[PowerSums; 2]) -> bool,
         mut each: impl FnMut(Site, usize, bool, &[PowerSums; 2]),
     ) -> Vec<u32> {
-        let mut compare = |site: Site, pooled: bool, sums: &[PowerSums; 2]| {
-            if (!test.timing_only || site.term.is_some_and(Term::is_timing))
-                && (test.public.is_empty() || !test.public.contains(&(site.column, site.term)))
-            {
-                each(site, test.order, pooled, sums);
-            }
-        };
         let mut pools = BTreeMap::<(u32, u8, Terms), Pool>::new();
         let mut tested = FxHashSet::default();
         for &number in &self.points.order {
@@ -171,8 +183,8 @@ impl Tally {
                 continue;
             }
             if point.steps.is_empty() {
-                if let Some((site, sums)) = self.route(test, number) {
-                    compare(site, false, &sums);
+                if let Some((site, sums)) = self.route(test, number).filter(|x| test.covers(x.0)) {
+                    each(site, test.order, false, &sums);
                 }
                 continue;
             }
@@ -182,21 +194,28 @@ impl Tally {
                 let site =
                     Site { address: step.address, column: point.column + offset, term: None };
                 let terms = if test.order == 1 { step.terms } else { Terms::NONE };
-                let sample = [0, 1].map(|k| {
+                let sample = |k: usize| {
                     self.sample_sums(test.classes[k], traces[k], slot, point.first_step + offset)
-                });
-                let term_sums = (slot + SAMPLE_SLOTS..).zip(terms.iter()).map(|(slot, term)| {
-                    let sums = [0, 1].map(|k| self.term_sums(test.classes[k], traces[k], slot));
-                    (step.name_of(term), sums)
-                });
+                };
+                let sample = [sample(0), sample(1)];
+                let slots = (slot + SAMPLE_SLOTS..).zip(terms.iter());
                 if common {
                     tested.insert(step.address);
-                    compare(site, false, &sample);
-                    for (term, sums) in term_sums {
-                        compare(Site { term: Some(term), ..site }, false, &sums);
+                    if test.covers(site) {
+                        each(site, test.order, false, &sample);
+                    }
+                    for (slot, term) in slots {
+                        let sums = self.both_term_sums(test, traces, slot);
+                        if !is_idle(&sums)
+                            && let site = (Site { term: Some(step.name_of(term)), ..site })
+                            && test.covers(site)
+                        {
+                            each(site, test.order, false, &sums);
+                        }
                     }
                 } else {
-                    let sums = [sample].into_iter().chain(term_sums.map(|(_, sums)| sums));
+                    let term_sums = slots.map(|(slot, _)| self.both_term_sums(test, traces, slot));
+                    let sums = [sample].into_iter().chain(term_sums);
                     let pool = pools.entry((step.address, step.part, terms)).or_insert_with(|| {
                         let names = terms.iter().map(|term| step.name_of(term)).collect();
                         Pool { names, ..Pool::default() }
@@ -211,7 +230,10 @@ impl Tally {
                 tested.insert(address);
                 let terms = [None].into_iter().chain(pool.names.iter().copied().map(Some));
                 for (term, sums) in terms.zip(&pool.sums) {
-                    compare(Site { address, column: pool.busiest.1, term }, true, sums);
+                    let site = Site { address, column: pool.busiest.1, term };
+                    if test.covers(site) {
+                        each(site, test.order, true, sums);
+                    }
                 }
             }
         }
@@ -219,6 +241,12 @@ impl Tally {
             self.compare_times(test, |site, order, sums| each(site, order, false, sums));
         }
         pools.keys().map(|key| key.0).filter(|&address| tested.insert(address)).collect()
+    }
+
+    #[inline(always)]
+    fn both_term_sums(&self, test: &Test, traces: [u64; 2], slot: usize) -> [PowerSums; 2] {
+        let [first, second] = test.classes;
+        [self.term_sums(first, traces[0], slot), self.term_sums(second, traces[1], slot)]
     }
 
     /// The site of a computed jump, and for each class a sample that is 1 in the traces that
@@ -234,6 +262,28 @@ impl Tally {
         let site = Site { address, column, term: Some(Term::Timing) };
         sums.iter().all(|class| class.count >= test.min_traces).then_some((site, sums))
     }
+}
+
+/// Whether a term's |t| is at most `limit` by either variance, with no [`departures`] either. This
+/// settles nearly every term, several times faster than t itself.
+#[inline(always)]
+fn is_surely_within(limit: f64, [fixed, random]: &[PowerSums; 2]) -> bool {
+    // A term is at most 64, so rounding moves its moments by far less than this.
+    const SLACK: f64 = 1e-10;
+    let narrow = |x: &PowerSums| (x.count, x.powers[0] as u64, x.powers[1] as u64);
+    let (a, b) = (narrow(fixed), narrow(random));
+    let times = |x: u64, y: u64| u128::from(x) * u128::from(y);
+    if times(a.1, b.0) == times(b.1, a.0) && times(a.2, b.0) == times(b.2, a.0) {
+        return true;
+    }
+    let moments = |(count, sum, squares): (u64, u64, u64)| {
+        let share = 1.0 / count as f64;
+        let mean = sum as f64 * share;
+        (mean, (squares as f64 * share - mean * mean - SLACK) * share)
+    };
+    let ((mean_a, spread_a), (mean_b, spread_b)) = (moments(a), moments(b));
+    let difference = (mean_a - mean_b).abs() + SLACK;
+    spread_a > 0.0 && difference * difference < limit * limit * (spread_a + spread_b)
 }
 
 /// The sums of a sample that is 1 in `ones` of `count` traces, and else 0.
@@ -295,5 +345,28 @@ impl Pool {
             classes.iter_mut().zip(distinct).for_each(|(sums, count)| sums.independent = count);
         }
         distinct[0].min(distinct[1])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::draw;
+
+    #[test]
+    fn the_screen_passes_no_term_whose_t_is_above_the_limit() {
+        let mut settled = 0;
+        for key in 0..2_000 {
+            let sums = [1, 2].map(|class| {
+                let key = draw(key, class);
+                let (count, spread) = (2 + key % 50, 1 + (key >> 8) % 3);
+                PowerSums::of((0..count).map(|n| 30 + (draw(key, n) % spread) as i16))
+            });
+            let departing = departures(Term::Value, &sums).map(|x| welch(1, &x, Variance::Welch));
+            let t = departing.unwrap_or(0.0).abs().max(welch(1, &sums, Variance::Scalib).abs());
+            assert!(t == 0.0 || !is_surely_within(t * (1.0 - 1e-12), &sums), "{sums:?}");
+            settled += usize::from(is_surely_within(t * 1.001 + 0.001, &sums));
+        }
+        assert!(settled > 1_200, "{settled}");
     }
 }

@@ -162,6 +162,7 @@ impl Tally {
     }
 
     /// The sums of the term at `slot`, over `count` traces.
+    #[inline(always)]
     pub(super) fn term_sums(&self, class: usize, count: u64, slot: usize) -> PowerSums {
         let class = &self.classes[class];
         let [sum, squares] = Sums(class.slots.get(slot).copied().unwrap_or(0)).unpack();
