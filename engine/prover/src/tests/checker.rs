@@ -22,7 +22,8 @@ struct Checker<'a> {
 
 /// Numbers the distinct rows of some columns.
 fn joint(columns: &[&Column], cases: usize) -> Column {
-    columns.iter().fold(vec![0; cases], |all, column| {
+    let varying = columns.iter().filter(|column| column[1..] != column[..cases - 1]);
+    varying.fold(vec![0; cases], |all, column| {
         let mut numbers = rustc_hash::FxHashMap::default();
         let number = |row| {
             let next = numbers.len() as u64;

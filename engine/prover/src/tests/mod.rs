@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
+use leakbench_emulator::LANES;
 use leakbench_emulator::fault::Fault;
 use leakbench_emulator::lanes::{Mask, Simd, Word};
 use leakbench_emulator::machine::Machine;
@@ -129,7 +130,7 @@ struct Seen {
 impl Seen {
     fn set_condition(&mut self, step: &Step) {
         let key = (step.address, 0, step.name_of(Term::Timing));
-        let column = self.terms.entry(key).or_insert(vec![0; self.cases]);
+        let column = self.terms.entry(key).or_insert_with(|| vec![0; self.cases]);
         self.active.iter().for_each(|lane| column[self.first + lane] = 1);
     }
 }
@@ -159,14 +160,23 @@ impl<'p> Observer<'p> for Seen {
 
     fn leak(&mut self, step: &Step, term: Term, pairs: &[[&Word; 2]]) {
         let Seen { terms, last, cases, first, active, .. } = self;
-        let column = terms.entry((step.address, step.part, term)).or_insert(vec![0; *cases]);
+        let column =
+            terms.entry((step.address, step.part, term)).or_insert_with(|| vec![0; *cases]);
         let stores = matches!(step.action, leakbench_isa::Action::Store(_));
         let apart = term == Term::BusDirection && stores || term == Term::Flags && step.sets_ge();
-        let last = last.entry((term, apart)).or_insert(vec![0; *cases]);
-        for &lane in active.iter() {
-            let changes = pairs.iter().map(|[old, new]| u64::from(old.lane(lane) ^ new.lane(lane)));
-            column[*first + lane] = changes.rfold(0, |high, low| high << 32 | low);
-            last[*first + lane] = pairs[0][1].lane(lane).into();
+        let last = last.entry((term, apart)).or_insert_with(|| vec![0; *cases]);
+        let lanes = |word: &Word| word.row().map_or_else(|same| [same; LANES], |row| *row);
+        let (column, last) = (&mut column[*first..], &mut last[*first..]);
+        for (position, &[old, new]) in pairs.iter().enumerate() {
+            let (old, new) = (lanes(old), lanes(new));
+            for &lane in active.as_slice() {
+                let change = u64::from(old[lane] ^ new[lane]);
+                if position == 0 {
+                    (column[lane], last[lane]) = (change, new[lane].into());
+                } else {
+                    column[lane] |= change << (32 * position);
+                }
+            }
         }
     }
 
