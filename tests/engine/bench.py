@@ -1,16 +1,15 @@
 """A small memory map, an assembler, and short ways to run code on the engine."""
 
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
 from leakbench import _engine
+from leakbench.capture.image.elf import parsed
+from leakbench.capture.image.toolchain import Toolchain
 from leakbench.capture.machine import Job, Specification, Transfer
 
 FLASH, FLASH_SIZE = 0x0800_0000, 0x8000
@@ -53,18 +52,15 @@ def assemble(source):
         .endm
         origin:
     """
-    compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "thumb-freestanding-eabihf"]
-    with TemporaryDirectory() as folder:
-        Path(folder, "code.s").write_text(f"{prelude}{source}\n")
-        subprocess.run(
-            [*compiler, "-mcpu=cortex_m4+vfp4d16sp", "-c", "code.s"], cwd=folder, check=True
-        )
-        with Path(folder, "code.o").open("rb") as file:
-            elf = ELFFile(file)
-            assert elf.get_section_by_name(".rel.text") is None, "the code needs a linker"
-            symbols = elf.get_section_by_name(".symtab").iter_symbols()
-            labels = {symbol.name: FLASH + symbol["st_value"] for symbol in symbols}
-            return Code(elf.get_section_by_name(".text").data(), labels)
+    with TemporaryDirectory() as name:
+        file = Path(name, "code.s")
+        file.write_text(f"{prelude}{source}\n")
+        output = Toolchain("clang", file.parent).compile(file, file.with_suffix(".o"), ["-g0"])
+        elf = parsed(output.read_bytes())
+    assert elf.get_section_by_name(".rel.text") is None, "the code needs a linker"
+    symbols = elf.get_section_by_name(".symtab").iter_symbols()
+    labels = {symbol.name: FLASH + symbol["st_value"] for symbol in symbols}
+    return Code(elf.get_section_by_name(".text").data(), labels)
 
 
 def load(code, path=PATHS[0], **changes):
