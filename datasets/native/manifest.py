@@ -20,9 +20,12 @@ Entry = dict[str, Any]
 """A sealed file: at least its name, size and checksum."""
 
 
-def checksum(content: bytes | memoryview) -> str:
+def checksum(*pieces: bytes | memoryview) -> str:
     """XXH3 runs at memory speed, and the aim is to notice damage, not forgery."""
-    return xxhash.xxh3_128_hexdigest(content)
+    digest = xxhash.xxh3_128()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def encode(manifest: Manifest) -> bytes:

@@ -124,7 +124,7 @@ class DatasetWriter:
             raise InputError(f"{self._folder}: holds traces or buffers of another size or type")
         if shards and shard.fixed_value < shards[-1]["fixed_value"]:
             raise ValueError("fixed values should come in ascending order")
-        entry = self._seal(shard_name(len(shards)), _image(shard)) | {
+        entry = self._seal(shard_name(len(shards)), *_image(shard)) | {
             "traces": len(shard.traces),
             "fixed_value": shard.fixed_value,
             "reached": shard.reached is not None,
@@ -197,12 +197,12 @@ class DatasetWriter:
         with self._writing():
             (self._folder / JOURNAL).unlink(missing_ok=True)
 
-    def _seal(self, name: str, content: bytes | memoryview) -> Entry:
+    def _seal(self, name: str, *pieces: bytes | memoryview) -> Entry:
         with self._writing():
-            _write(self._folder / PARTIAL, "wb", content)
+            _write(self._folder / PARTIAL, "wb", *pieces)
             (self._folder / PARTIAL).replace(self._folder / name)
             _flush_folder(self._folder)
-        return _entry(name, content)
+        return _entry(name, *pieces)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -268,8 +268,8 @@ def _as_stored(mapping: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(dict(mapping), allow_nan=False)))
 
 
-def _entry(name: str, content: bytes | memoryview) -> Entry:
-    return {"file": name, "bytes": len(content), "xxh128": checksum(content)}
+def _entry(name: str, *pieces: bytes | memoryview) -> Entry:
+    return {"file": name, "bytes": sum(map(len, pieces)), "xxh128": checksum(*pieces)}
 
 
 def _map_files(sample_map: SampleMap) -> dict[str, tuple[str, bytes]]:
@@ -301,22 +301,26 @@ def _layout(shard: Shard) -> dict[str, Any]:
     }
 
 
-def _image(shard: Shard) -> memoryview:
-    """Built in memory, because HDF5 cannot close a file cleanly on a full disk."""
-    image = io.BytesIO()
+def _image(shard: Shard) -> tuple[bytes | memoryview, ...]:
+    """The pieces of its file. That is built in memory, because HDF5 cannot close one cleanly on a
+    full disk, but without the samples: they get their place last, and are never copied to it."""
+    image, samples = io.BytesIO(), np.ascontiguousarray(shard.traces).view(np.uint8).ravel().data
     with h5py.File(image, "w", alignment_threshold=1, alignment_interval=64) as file:
-        file["traces"], file["index"] = shard.traces, shard.index.astype("<u8")
+        traces = file.create_dataset("traces", shard.traces.shape, shard.traces.dtype)
+        file["index"] = shard.index.astype("<u8")
         file["fixed_value"] = np.full(len(shard.traces), shard.fixed_value, np.uint8)
         file.create_group("metadata").update(_metadata(shard))
         file.create_group("after").update(shard.after)
         if shard.reached is not None:
             file["reached"] = np.packbits(shard.reached, axis=1)
-    return image.getbuffer()
+        traces[0, 0] = 0
+        start = traces.id.get_offset()
+    return image.getbuffer()[:start], samples, image.getbuffer()[start + len(samples) :]
 
 
-def _write(path: Path, mode: str, content: bytes | memoryview) -> None:
+def _write(path: Path, mode: str, *pieces: bytes | memoryview) -> None:
     with path.open(mode) as file:
-        file.write(content)
+        file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
 

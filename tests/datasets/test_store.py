@@ -141,7 +141,9 @@ def test_the_bytes_written_for_a_shard_do_not_grow_with_their_number(tmp_path, m
     monkeypatch.setattr(writer_module, "_flush_folder", lambda _: None)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     real = writer_module._write
-    monkeypatch.setattr(writer_module, "_write", lambda *a: (sizes.append(len(a[2])), real(*a)))
+    monkeypatch.setattr(
+        writer_module, "_write", lambda *a: (sizes.extend(map(len, a[2:])), real(*a))
+    )
     write(tmp_path / "a", 10)
     few = sum(sizes)
     write(tmp_path / "b", 200)
