@@ -3,10 +3,23 @@ import time
 import pytest
 
 from leakbench.capture.boards.image import Image
+from leakbench.capture.boards.rehearsal import Rehearsal
 from leakbench.capture.boards.scope import library
 from leakbench.capture.boards.software.board import POLL_SECONDS
 
-_images, _dividers = {}, {}
+_known = {}
+
+
+def share(monkeypatch, owner, name, key):
+    """Calls whose arguments have the same `key` get the result of the first, in any test."""
+    make = getattr(owner, name)
+
+    def made_once(*arguments, **named):
+        if (whole := (owner, *key(*arguments, **named))) not in _known:
+            _known[whole] = make(*arguments, **named)
+        return _known[whole]
+
+    monkeypatch.setattr(owner, name, made_once)
 
 
 @pytest.fixture(autouse=True)
@@ -18,28 +31,17 @@ def _short_sleeps(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _shared_images(monkeypatch):
-    """Many tests run one campaign several times, and none edits its sources in between."""
-    build = Image.of
+def _shared_set_up(monkeypatch):
+    """Many tests run one campaign several times, and none edits its sources in between. And the
+    library tries all 65,000 dividers of the clock twice whenever a scope is set up."""
 
-    def built_once(campaign, chip, stopping=False):
-        key = campaign.path, repr(campaign.tables), chip, stopping
-        if key not in _images:
-            _images[key] = build(campaign, chip, stopping)
-        return _images[key]
+    def of_image(campaign, chip, stopping=False):
+        return campaign.path, repr(campaign.tables), chip, stopping
 
-    monkeypatch.setattr(Image, "of", built_once)
+    def of_rehearsal(image, settings, first=None):
+        return id(image), settings.clock_hz, settings.masks, first and (first.seed, *first.inputs)
 
-
-@pytest.fixture(autouse=True)
-def _shared_clock_dividers(monkeypatch):
-    """Twice in each set-up, the library tries all 65,000 of them."""
-    settings = library().capture.scopes._OpenADCInterface.ClockSettings
-    search = settings._calculateClkGenMulDiv
-
-    def searched_once(clock, *frequencies):
-        if frequencies not in _dividers:
-            _dividers[frequencies] = search(clock, *frequencies)
-        return _dividers[frequencies]
-
-    monkeypatch.setattr(settings, "_calculateClkGenMulDiv", searched_once)
+    clock = library().capture.scopes._OpenADCInterface.ClockSettings
+    share(monkeypatch, Image, "of", of_image)
+    share(monkeypatch, Rehearsal, "of", of_rehearsal)
+    share(monkeypatch, clock, "_calculateClkGenMulDiv", lambda _, *frequencies: frequencies)

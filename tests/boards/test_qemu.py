@@ -10,6 +10,7 @@ import pytest
 from leakbench.capture.boards.calls import pilot_traces
 from leakbench.capture.boards.mishaps import MishapError
 from leakbench.capture.boards.server import Server, preparation
+from leakbench.capture.boards.simpleserial import command, receive
 from tests.boards.bench import gadget
 from tests.boards.test_firmware import Booted, Caller, call
 
@@ -19,14 +20,14 @@ PATIENCE_SECONDS = 30
 
 class Pipes:
     def __init__(self, process):
-        self._process, self.seconds = process, PATIENCE_SECONDS
+        self._process = process
 
     def write(self, data):
         self._process.stdin.write(data)
 
     def read(self, count, seconds):
         data, source = b"", self._process.stdout
-        while len(data) < count and select.select([source], [], [], self.seconds)[0]:
+        while len(data) < count and select.select([source], [], [], PATIENCE_SECONDS)[0]:
             if not (more := os.read(source.fileno(), count - len(data))):
                 break
             data += more
@@ -39,19 +40,19 @@ def qemu(project):
 
     def boot(image):
         elf = project.write("firmware.elf", image.bench.firmware.elf.content)
-        command = ["qemu-system-arm", "-machine", "netduinoplus2", "-kernel", elf]
-        command += ["-display", "none", "-monitor", "none", "-serial", "stdio"]
+        words = ["qemu-system-arm", "-machine", "netduinoplus2", "-kernel", elf]
+        words += ["-display", "none", "-monitor", "none", "-serial", "stdio"]
         pipe = subprocess.PIPE
-        processes.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0))
+        processes.append(subprocess.Popen(words, stdin=pipe, stdout=pipe, bufsize=0))
         port = Pipes(processes[-1])
         # QEMU drops the bytes that come before the firmware has turned its receiver on.
-        for _ in range(2 * PATIENCE_SECONDS):
+        for _ in range(50 * PATIENCE_SECONDS):
             port.write(b"\1\0")
-            if select.select([processes[-1].stdout], [], [], 0.5)[0]:
+            if select.select([processes[-1].stdout], [], [], 0.02)[0]:
                 break
-        port.seconds = 0.3
-        port.read(1000, 0)
-        port.seconds = PATIENCE_SECONDS
+        port.write(command(b"v"))
+        while not receive(port, 0)[1]:  # the refusals of those that it got
+            pass
         return Server(port)
 
     yield boot
