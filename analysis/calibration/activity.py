@@ -24,7 +24,8 @@ class Activity:
     addresses: NDArray[np.uint32]
 
     def of_traces(self, rows: NDArray[Any]) -> Self:
-        return replace(self, bits=self.bits[:, rows])
+        # An index would leave each step's bits scattered in memory.
+        return replace(self, bits=self.bits.take(rows, axis=1))
 
     def before(self, cycle: int) -> Self:
         steps = np.count_nonzero(self.cycles < cycle)

@@ -59,6 +59,8 @@ def first_guesses(activity: Activity, signal: Floats, responses: Floats) -> list
 
 
 def align(activity: Activity, signal: Floats, guess: Positions) -> Positions:
+    if not signal.any():
+        return guess
     starts = {start.tobytes(): start for start in (guess, _steadied(activity, signal, guess))}
     best = max((_refined(activity, signal, s) for s in starts.values()), key=lambda p: p.score)
     if best.score < WORTH_NUDGING:
@@ -160,7 +162,9 @@ def _viterbi(positions: Positions, scores: Floats, prices: Floats, offsets: rang
         arriving = (windows[step - 1] - prices[step][:, None]).max(axis=0)
         best[step, MAX_CHANGE:-MAX_CHANGE] = arriving + scores[step]
     path = np.full(steps, np.argmax(best[-1]) - MAX_CHANGE)
-    for step in range(steps - 1, 0, -1):
-        change = np.argmax(windows[step - 1, :, path[step]] - prices[step])
-        path[step - 1] = path[step] - CHANGES[change]
+    step = steps - 1
+    while step:  # back to the change before, which is seldom near
+        changes = CHANGES[np.argmax(windows[:step, :, path[step]] - prices[1 : step + 1], axis=1)]
+        step = int(np.flatnonzero(changes).max(initial=0))
+        path[: step + 1] -= changes[step]
     return Placement(positions + offsets.start + path, float(best[-1].max()))

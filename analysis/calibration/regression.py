@@ -18,8 +18,12 @@ class Regression:
         cycles, gram = len(by_cycle) - TAPS + 1, np.zeros((TAPS, effects, TAPS, effects))
         for distance in range(TAPS):
             products = by_cycle[: len(by_cycle) - distance].swapaxes(1, 2) @ by_cycle[distance:]
+            # All taps share their cycles but for a few at each end.
+            shared = products[TAPS - 1 : cycles].sum(axis=0, dtype=np.float64)
             for tap in range(distance, TAPS):
-                block = products[TAPS - 1 - tap :][:cycles].sum(axis=0, dtype=np.float64)
+                own = products[TAPS - 1 - tap :][:cycles]
+                ends = np.concatenate([own[:tap], own[max(tap, cycles + tap + 1 - TAPS) :]])
+                block = shared + ends.sum(axis=0, dtype=np.float64)
                 gram[tap, :, tap - distance], gram[tap - distance, :, tap] = block, block.T
         self._gram = gram.reshape(TAPS * effects, -1)
         self._points = cycles * by_cycle.shape[1]
