@@ -46,6 +46,18 @@ def test_a_pulled_cable_stops_the_run_and_the_same_command_finishes_it(project, 
     assert board.target.erasures == 1
 
 
+def test_the_running_t_keeps_the_peak_of_a_fixed_value_that_is_done():
+    traces, first = np.random.default_rng(1).integers(0, 99, (120, 5)), np.arange(120) % 2 == 0
+    traces[:40:2, 3] += 60
+    a, b = traces[:40:2, 3], traces[1:40:2, 3]
+    peak = (a.mean() - b.mean()) / np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / 20)
+    for in_order in (False, True):
+        running = capture.RunningT(5, in_order)
+        for rows in map(slice, (0, 30, 70), (30, 70, 120)):
+            running.add(traces[rows], None, first[rows], np.arange(120)[rows] // 40)
+        assert running.highest() == pytest.approx(peak)
+
+
 def test_retries_are_bounded(project):
     board = board_of(misbehave={"missed_trigger": 1.0})
     report = run(gadget(project, "refresh"), on=board, retries=2)

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain, islice
@@ -38,21 +39,26 @@ LOOK_GROWTH = 1.25
 class RunningT:
     """The first-order t-test so far."""
 
-    def __init__(self, samples: int, fixed_values: int) -> None:
-        self._moments = Moments(samples, 1, 2 * fixed_values)
-        self._highest: list[float | None] = [0.0] * fixed_values
+    def __init__(self, samples: int, in_order: bool = False) -> None:
+        """Fixed values that come `in_order` need sums for only one at a time."""
+        self._moments: dict[int, Moments] = defaultdict(lambda: Moments(samples, 1))
+        self._highest: dict[int, float] = {}
+        self._in_order = in_order
 
     def add(self, traces: Array, reached: Array | None, first: Array, fixed_value: Any) -> None:
-        classes = 2 * np.asarray(fixed_value, np.int16) + ~first
-        self._moments.add(traces if reached is None else with_gaps(traces, reached), classes)
-        for changed in np.unique(fixed_value):
-            self._highest[changed] = None
+        values = traces if reached is None else with_gaps(traces, reached)
+        for n in np.unique(fixed_value).tolist():
+            if self._in_order and n not in self._moments:
+                self.highest()
+                self._moments.clear()
+            self._moments[n].add(values, np.where(fixed_value == n, ~first, -1))
+            self._highest.pop(n, None)
 
     def highest(self) -> float:
-        for n in [n for n, known in enumerate(self._highest) if known is None]:
-            t = np.abs(self._moments.t(1, (2 * n, 2 * n + 1)))
+        for n in self._moments.keys() - self._highest.keys():
+            t = np.abs(self._moments[n].t(1))
             self._highest[n] = min(float(np.fmax.reduce(t, initial=0)), sys.float_info.max)
-        return max(known or 0.0 for known in self._highest)
+        return max(self._highest.values(), default=0.0)
 
 
 class Capture:
@@ -143,7 +149,7 @@ class Capture:
         return chain.from_iterable(schedule.in_order(size) for schedule in schedules)
 
     def _sums_so_far(self, count: int) -> RunningT:
-        running = RunningT(len(self.coverage.positions), self.fixed_values)
+        running = RunningT(len(self.coverage.positions), in_order=True)
         if count:
             stored = open_traces(self.folder)
             for span in stored.ranges(SHARD_TRACES, 0, count):

@@ -69,7 +69,7 @@ def leaks(rig: Rig, bench: Bench, coverage: Coverage, masks_off: bool) -> bool:
     test, samples = bench.campaign.tables.test, len(coverage.positions)
     fixed_values = bench.stimuli.fixed_values
     recorder = Recorder(rig, bench, coverage, masks_off, random_vs_random=False)
-    running, looks = RunningT(samples, fixed_values), list(_looks(test.traces))
+    running, looks = RunningT(samples), list(_looks(test.traces))
     size = next(n for n in (BLOCK, 20, 5, 1) if 2 * n * samples <= BATCH_BYTES or n == 1)
     batches = [Schedule(test.seed, n, test.traces).in_order(size) for n in range(fixed_values)]
     for done, traces in zip([0, *looks], looks, strict=False):
