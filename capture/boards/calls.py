@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Layout:
     rng: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     """Nothing that goes to the target tells its class: the sizes and the order are the same."""
 
@@ -50,6 +51,15 @@ class Trace:
     @property
     def in_first_class(self) -> bool:
         return bool(self.stimulus.batch.in_first_class[self.row])
+
+
+class _Load(NamedTuple):
+    """What a trace needs that is the same in each of its executions."""
+
+    first: list[bytes]
+    again: list[bytes]
+    """The commands that prepare it, and those that do so once more."""
+    stimulus: Stimulus
 
 
 def traces_of(
@@ -96,28 +106,22 @@ class Caller:
         self._bench, self._server, self._layout = bench, server, layout
         self._prepare_seconds, self.call_seconds = (REPLY_SECONDS + SLACK * s for s in seconds)
         self._harness_bytes = HARNESS_STACK_BYTES + bench.buffers.stack_bytes
+        self._loads: dict[Trace, _Load] = {}
         self._last: Trace | None = None
-        self._again: list[bytes] = []
-        """The commands that prepare the last trace once more."""
+
+    def expect(self, traces: Iterable[Trace], replayed: bool = False) -> None:
+        """These come next. That is optional, but between executions, with the processor's caches
+        taken by samples, framing their commands takes several times as long."""
+        self._loads = {trace: self._load(trace, replayed) for trace in traces}
+        self._last = None
 
     def prepare(self, trace: Trace, replayed: bool = False) -> None:
         """Before every execution. A trace that will be `replayed` crosses the wire only once."""
-        if trace is self._last:
-            self._server.obey(self._again, self._prepare_seconds)
-            return
-        self._last, layout = None, self._layout
-        places = layout.masks, layout.mask_words, layout.stack_floor
-        scrub, staging = preparation(trace.tag, trace.seed, places, layout.rng), list[bytes]()
-        if layout.stage is None or not replayed:
-            loads = [put for address, data in trace.inputs for put in puts(address, data)]
-        else:
-            staging += puts(source := layout.stage, b"".join(data for _, data in trace.inputs))
-            loads = []
-            for address, data in trace.inputs:
-                loads.append(copy(address, source, len(data)))
-                source += len(data)
-        self._server.obey([scrub, *staging, *loads], self._prepare_seconds)
-        self._last, self._again = trace, [scrub, *loads]
+        if trace not in self._loads:
+            self.expect([trace], replayed)
+        load, last, self._last = self._loads[trace], self._last, None
+        self._server.obey(load.again if trace is last else load.first, self._prepare_seconds)
+        self._last = trace
 
     def start(self) -> None:
         self._server.start()
@@ -142,12 +146,27 @@ class Caller:
         return self.read(name for name in data if data[name].role == "output" or name in expected)
 
     def checked_outputs(self, trace: Trace) -> dict[str, Bytes]:
+        """Of the trace that was prepared."""
         outputs = self.outputs(trace)
         try:
-            self._bench.stimuli.check(alone(trace), outputs)
+            self._bench.stimuli.check(self._loads[trace].stimulus, outputs)
         except TargetError as error:
             raise MishapError("wrong_output", str(error)) from None
         return outputs
+
+    def _load(self, trace: Trace, replayed: bool) -> _Load:
+        layout, staging = self._layout, list[bytes]()
+        places = layout.masks, layout.mask_words, layout.stack_floor
+        scrub, inputs = preparation(trace.tag, trace.seed, places, layout.rng), list[bytes]()
+        if layout.stage is None or not replayed:
+            for address, data in trace.inputs:
+                inputs += puts(address, data)
+        else:
+            staging += puts(source := layout.stage, b"".join(data for _, data in trace.inputs))
+            for address, data in trace.inputs:
+                inputs.append(copy(address, source, len(data)))
+                source += len(data)
+        return _Load([scrub, *staging, *inputs], [scrub, *inputs], alone(trace))
 
 
 def alone(trace: Trace) -> Stimulus:

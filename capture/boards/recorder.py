@@ -14,6 +14,7 @@ from leakbench.capture.boards.coverage import Coverage, Window
 from leakbench.capture.boards.mishaps import MishapError
 from leakbench.capture.boards.oracle import emulated_outputs
 from leakbench.capture.boards.rig import Rig, Shot
+from leakbench.capture.boards.server import Result
 from leakbench.capture.inputs.batches import Batch
 from leakbench.capture.machine import Bytes
 from leakbench.datasets.native.capture_notes import CLASSES, CLIPPED
@@ -31,6 +32,7 @@ class Recorder:
         self._rig, self._bench, self._coverage = rig, bench, coverage
         self._modes = masks_off, random_vs_random
         self._kept = [_kept(coverage, window) for window in coverage.windows]
+        self._replayed = len(coverage.windows) > 1
         self._samples = np.empty((0, 0), np.int16)
         self._emulated: dict[str, Bytes] = {}
         self.events: Counter[str] = Counter()
@@ -42,12 +44,14 @@ class Recorder:
         if len(self._samples) < count:
             self._samples = np.empty((count, len(positions)), np.int16)
         samples = self._samples[:count]
-        firsts, outputs, lengths = list[Shot](), list[dict[str, Bytes]](), list[list[int]]()
+        firsts, outputs, lengths = list[Result](), list[dict[str, Bytes]](), list[list[int]]()
         predictable = self._rig.rehearsal.predictable
         self._emulated = emulated_outputs(self._bench, batch, predictable, self._modes)
-        for row, trace in enumerate(traces_of(self._bench, batch, *self._modes)):
+        traces = list(traces_of(self._bench, batch, *self._modes))
+        self._rig.caller.expect(traces, self._replayed)
+        for row, trace in enumerate(traces):
             first, read, triggers = self._trace(trace, samples[row])
-            firsts.append(first._replace(samples=samples[row]))
+            firsts.append(first.result)
             outputs.append(read)
             lengths.append(triggers)
             on_trace()
@@ -63,7 +67,7 @@ class Recorder:
             for name, rows in trace.stimulus.inputs.items()
         }
         after = {name: np.concatenate([each[name] for each in outputs]) for name in outputs[0]}
-        cycles = np.array([[shot.result.cycles] for shot in firsts], "<u4")
+        cycles = np.array([[result.cycles] for result in firsts], "<u4")
         notes = _notes(firsts, lengths) | {"events": dict(sorted(self.events.items()))}
         checked = sorted({*trace.stimulus.expected, *predictable})
         self.events = Counter()
@@ -101,7 +105,7 @@ class Recorder:
         self, trace: Trace, window: Window, first: Shot | None
     ) -> tuple[Shot, dict[str, Bytes]]:
         rig = self._rig
-        shot = rig.shoot(trace, window.offset, window.samples, replayed=len(self._kept) > 1)
+        shot = rig.shoot(trace, window.offset, window.samples, self._replayed)
         if first is None or not rig.rehearsal.replays:
             outputs = rig.caller.checked_outputs(trace)
             for name, rows in self._emulated.items():
@@ -137,11 +141,11 @@ def _kept(coverage: Coverage, window: Window) -> slice | NDArray[np.intp]:
     return slice(len(positions)) if positions[-1] == len(positions) - 1 else positions
 
 
-def _notes(firsts: list[Shot], lengths: list[list[int]]) -> dict[str, Any]:
-    cycles = [shot.result.cycles for shot in firsts]
+def _notes(firsts: list[Result], lengths: list[list[int]]) -> dict[str, Any]:
+    cycles = [result.cycles for result in firsts]
     return {
         "cycles": [min(cycles), sum(cycles), max(cycles)],
         "trigger_cycles": [min(map(min, lengths)), max(map(max, lengths))],
-        "stack_bytes": max(shot.result.stack_bytes for shot in firsts),
-        "random_bytes": 4 * sum(shot.result.random_words for shot in firsts),
+        "stack_bytes": max(result.stack_bytes for result in firsts),
+        "random_bytes": 4 * sum(result.random_words for result in firsts),
     }

@@ -271,7 +271,7 @@ class Scope:
             device.glitch.resetDCMs()
         else:
             raise MishapError("lost_lock", "the glitcher's clock does not lock")
-        self.glitch_shape = width, offset
+        self.glitch_shape, device.glitch.arm_timing = (width, offset), "after_scope"
         if kind == "clock":
             device.cglitch_setup(default_setup=False)
         else:
@@ -293,3 +293,5 @@ class Scope:
     def disable_glitches(self) -> None:
         self.glitch_shape = None
         self.device.glitch_disable()
+        # Or each `arm` would still arm the glitcher, in four more transfers.
+        self.device.glitch.arm_timing = "no_glitch"

@@ -43,7 +43,6 @@ class Result(NamedTuple):
     tag: int
     cycles: int
     stack_bytes: int
-    """With the harness's own."""
     random_words: int
     digest: int
     """Of the buffers and static memory after the call."""
@@ -90,9 +89,10 @@ class Server:
     def start(self) -> None:
         self._port.write(_GO)
 
-    def result(self, seconds: float) -> Result:
+    def result(self, seconds: float) -> tuple[int, ...]:
+        """The fields of a `Result`, where the stack is with the harness's own."""
         try:
-            return Result(*_RESULT.unpack(self._reply(_RESULT.size, seconds)))
+            return _RESULT.unpack(self._reply(_RESULT.size, seconds))
         except MishapError as mishap:
             if mishap.kind == "hang":
                 # A target that was reset during the call is silent too, until it is asked.

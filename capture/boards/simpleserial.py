@@ -48,7 +48,7 @@ def frame(packet: bytes) -> bytes:
     return b"".join([bytes([len(piece) + 1]) + piece for piece in pieces]) + b"\0"
 
 
-# Most are the same in every trace.
+# Those that read the outputs are the same in every trace.
 @lru_cache
 def command(letter: bytes, data: bytes = b"") -> bytes:
     return frame(letter + bytes([0, len(data)]) + data)

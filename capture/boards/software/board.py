@@ -73,6 +73,8 @@ class SoftwareBoard:
         return taken
 
     def _advance(self, data: bytes, cycles: int) -> None:
+        if not data and self.target.is_idle:
+            return
         wired = self.registers.routes_serial and "serial" not in self.software.defects
         if sent := self.target.exchange(data * wired, self.line, cycles) * wired:
             self._received += self._damaged(sent, "reply")
