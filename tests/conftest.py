@@ -7,6 +7,7 @@ import pytest
 # As the command does, before NumPy loads: its threads would only fight the other workers'.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # likewise; the libraries make each search for garbage long
+os.environ.setdefault("NUMBA_OPT", "0")  # the peers' kernels are compiled longer than they run
 
 from tests.project import Project  # noqa: E402
 
@@ -18,6 +19,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-tools", action="store_true", help="fail every skip, except for missing data"
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay, so no search for garbage need visit them
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -49,15 +49,8 @@ _CODE_FLAGS = {
 }
 # How `zig cc` calls its linker, less Zig's library. Most firmware needs nothing of that, and on a
 # new machine it takes seconds to compile.
-_LLD = [
-    "ld.lld",
-    "-O3",
-    "--gc-sections",
-    "--eh-frame-hdr",
-    "--image-base=65536",
-    "-z",
-    "stack-size=16777216",
-]
+_LLD = ["ld.lld", "-O3", "--gc-sections", "--eh-frame-hdr", "--image-base=65536"]
+_LLD += ["-z", "stack-size=16777216"]
 # Flags from a project's makefile that only repeat ours, in a spelling that Zig does not take.
 _OWN_CPU = ("-mcpu=cortex-m4", "-mtune=cortex-m4", "-march=armv7e-m")
 _SAME_ANYWHERE = re.compile(r"-I/.*|-[DUOW][\w=-]*|-Xclang")
