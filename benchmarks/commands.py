@@ -24,7 +24,8 @@ SUFFIXES = ("", "-512", "-1024", "-corrupted", "-f4-rng", "-round3")
 # A cached gate's time hardly depends on the traces.
 GATE = ["gate", *(f"mlkem/decaps{x}" for x in SUFFIXES), "--traces", "256", "--baseline", "b.toml"]
 START = ["run", "gadgets/secand", "--traces", "10000"]
-LONG, LONG_TRACES, ENGINE_TRACES = ("gadgets/secand", "mlkem/ntt", "mlkem/tomsg"), 1_000_000, 200_000
+LONG = ("gadgets/secand", "mlkem/ntt", "mlkem/tomsg")
+LONG_TRACES, ENGINE_TRACES = 1_000_000, 200_000
 
 
 def cpu_seconds(command: list[str], folder: Path) -> float:

@@ -38,7 +38,7 @@ def _powers(sign: int) -> tuple[Doubles, Doubles]:
     groups = [GAMMAS[start : start + PAIRS] for start in range(0, N // 2, PAIRS)]
     across = [[pow(group[0], sign * PAIRS * k, Q) for k in range(BLOCKS)] for group in groups]
     within = [[[pow(x, sign * k, Q) for x in group] for k in range(PAIRS)] for group in groups]
-    return np.array(across, float), np.kron(within, np.eye(2))
+    return np.array(across, float), np.kron(within, np.eye(2)).astype(float)
 
 
 def _by_block(blocks: Doubles, matrices: Doubles) -> Doubles:

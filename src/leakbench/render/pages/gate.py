@@ -23,7 +23,7 @@ def index_page(result: GateResult) -> str:
     )
 
 
-def _entries(campaign: CampaignResult) -> Iterator[tuple[Change, str, list[str]]]:
+def _entries(campaign: CampaignResult) -> Iterator[tuple[Change, str, Iterator[str]]]:
     for group in campaign.groups[:MAX_CHANGES]:
         first = group.changes[0]
         yield first, summary.heading(group), summary.body(group, first.is_regression)
