@@ -83,7 +83,7 @@ mod x86 {
 
     kernel!(avx2, "avx2", 32, 4: _mm256_unpacklo_epi8, _mm256_unpackhi_epi8,
         _mm256_maddubs_epi16, _mm256_add_epi16, _mm256_madd_epi16, _mm256_add_epi32);
-    kernel!(avx512, "avx512f,avx512bw", 64, 8: _mm512_unpacklo_epi8, _mm512_unpackhi_epi8,
+    kernel!(avx512, "avx512f,avx512bw", 64, 4: _mm512_unpacklo_epi8, _mm512_unpackhi_epi8,
         _mm512_maddubs_epi16, _mm512_add_epi16, _mm512_madd_epi16, _mm512_add_epi32);
 }
 
