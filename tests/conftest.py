@@ -1,6 +1,7 @@
 import gc
 import os
 import re
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # likewise; the libraries make each search for garbage long
 os.environ.setdefault("NUMBA_OPT", "0")  # the peers' kernels are compiled longer than they run
 
+from leakbench.capture.boards.software.board import POLL_SECONDS  # noqa: E402
 from tests.project import Project  # noqa: E402
 
 MISSING_DATA = re.compile(r"LEAKBENCH_\w+ names no folder")
@@ -47,3 +49,11 @@ def _without_skip(report, config):
 def project(tmp_path):
     """An empty folder of a user's, to write campaigns and sources in."""
     return Project(tmp_path)
+
+
+@pytest.fixture
+def short_sleeps(monkeypatch):
+    """The waits are for hardware to settle, which the software board does at once. Its own wait
+    stays, or the library would spin until its timeout."""
+    sleep = time.sleep
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds == POLL_SECONDS and sleep(seconds))

@@ -1,11 +1,8 @@
-import time
-
 import pytest
 
 from leakbench.capture.boards.image import Image
 from leakbench.capture.boards.rehearsal import Rehearsal
 from leakbench.capture.boards.scope import library
-from leakbench.capture.boards.software.board import POLL_SECONDS
 
 _known = {}
 
@@ -23,15 +20,7 @@ def share(monkeypatch, owner, name, key):
 
 
 @pytest.fixture(autouse=True)
-def _short_sleeps(monkeypatch):
-    """The waits are for hardware to settle, which the software board does at once. Its own wait
-    stays, or the library would spin until its timeout."""
-    sleep = time.sleep
-    monkeypatch.setattr(time, "sleep", lambda seconds: seconds == POLL_SECONDS and sleep(seconds))
-
-
-@pytest.fixture(autouse=True)
-def _shared_set_up(monkeypatch):
+def _shared_set_up(monkeypatch, short_sleeps):
     """Many tests run one campaign several times, and none edits its sources in between. And the
     library tries all 65,000 dividers of the clock twice whenever a scope is set up."""
 

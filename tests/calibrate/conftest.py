@@ -1,1 +1,1 @@
-from tests.boards.conftest import _shared_set_up, _short_sleeps  # noqa: F401
+from tests.boards.conftest import _shared_set_up  # noqa: F401

@@ -232,6 +232,7 @@ def test_inlined_copies_in_an_elf_explain_a_leak_and_bar_a_pass(project, functio
     assert "generator_inlined" in kinds(report)
 
 
+@pytest.mark.usefixtures("short_sleeps")
 def test_a_board_gets_the_same_stand_in(project):
     source = "int g(void *, unsigned char *, size_t); uint64_t h(void);" + GADGET.format(
         succeeds="g(0, (uint8_t *)m.mask, 8) == 1 && (m.mask[1] ^= h() >> 32, 1)"

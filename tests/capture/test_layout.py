@@ -201,6 +201,7 @@ def test_a_layout_that_cannot_be(project, layout, message):
 @pytest.mark.parametrize(
     ("layout", "first", "second"), [({"packed": 4}, 4, 20), ({"rotate": 5}, 16, 59)], ids=str
 )
+@pytest.mark.usefixtures("short_sleeps")
 def test_the_prover_causes_and_a_board_take_the_layout(project, layout, first, second):
     """`first` and `second` are where the two shares of x[1] have their lowest bit."""
     source = """

@@ -53,6 +53,7 @@ def test_an_elfs_constructors_run_and_one_that_fails_is_named(project):
     assert " in spi (" in project.run("f", firmware={"elf": project.link(source)}).reason
 
 
+@pytest.mark.usefixtures("short_sleeps")
 def test_constructors_run_on_a_board(project):
     options = {"target": "cw-f303", "simulate_board": True}
     firmware = in_c(project, "return n;", CONSTRUCTORS)

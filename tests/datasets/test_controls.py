@@ -7,6 +7,7 @@ from leakbench.datasets.native import manifest
 from tests.boards.bench import gadget, run
 
 
+@pytest.mark.usefixtures("short_sleeps")
 def test_a_capture_passes_only_once_its_control_is_recorded(project, monkeypatch):
     campaign, dataset = gadget(project, "refresh"), project.folder / "dataset"
 

@@ -86,6 +86,7 @@ def test_code_without_masks_runs_each_fault_once(project):
     assert (report.verdict, report.masks, report.faults["runs"]) == ("pass", None, 6)
 
 
+@pytest.mark.usefixtures("short_sleeps")
 def test_a_glitch_sweep_needs_a_rule_and_enough_draws_too(project):
     def sweep(**table):
         board = {"glitch": {"width": [20], "offset": [10], "step": 4}}
