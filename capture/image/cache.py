@@ -28,20 +28,22 @@ _ENVIRONMENT = (
 )
 # What a list of dependencies does not show: the assembler's files, the time, and a computed name.
 _UNTRACKED = re.compile(
-    rb'\.(?i:include|incbin)\b|__(DATE|TIME|TIMESTAMP)__|__has_(include\w*|embed)\s*\(\s*[^\s<"]'
+    rb"\.(?i:include|incbin)\b|incbin\b|__(DATE|TIME|TIMESTAMP)__"
+    rb'|__has_(include\w*|embed)\s*\(\s*[^\s<"]|define\s(?:.*\\\r?\n)*.*__has_(include|embed)'
 )
 _PROBED = re.compile(rb'__has_(?:include\w*|embed)\s*\(\s*[<"]([^>"]+)')
 _FOLDER_FLAG = re.compile(r"-(?:I|isystem|iquote|idirafter)(.*)", re.DOTALL)
 # Flags that read no file, or only files that the list of dependencies shows.
 _PLAIN_FLAG = re.compile(
     r"-[DUIOgmwcESP].*|-W[^,]*|-(std=|pedantic|Qunused|target|emit-llvm|Xclang|disable-llvm).*"
-    r"|-(isystem|iquote|idirafter|include|imacros).*|-f(?!plugin|profile|auto-profile)[^=]*"
+    r"|-(isystem|iquote|idirafter|include(?!-pch)|imacros).*|-f(?!plugin|profile|auto-profile)[^=]*"
     r"|-f[a-z-]+=[\w-]+|-fdebug-prefix-map=.*|[^-@].*",
     re.DOTALL,
 )
 _MACRO = re.compile(r"-D([A-Za-z]\w*)(=\w*|)", re.ASCII)
 # Token pasting in each of its spellings, and a line that is continued within a token.
 _JOINING = re.compile(rb"##|%:|\?\?[=/]|[\w#%]\\\s")
+_JOINS_ONLY_SUFFIXES = str(Path("ziglang", "lib", "include", "stdint.h"))
 _SCRATCH = "\0scratch"
 
 Inputs = ParamSpec("Inputs")
@@ -106,8 +108,10 @@ class BuildCache:
     ) -> None:
         """`arguments` end with the source. `run` takes further ones, and works in `folder`."""
         scratch, listing = str(output.parent), output.with_suffix(".d")
+        as_macros = _scanned(b"#define " + os.fsencode(" ".join(arguments)))
+        is_tracked = all(map(_PLAIN_FLAG.fullmatch, arguments)) and not as_macros.is_untracked
         # Asked for assembly and a list of dependencies, Zig writes only the list.
-        if "-S" in arguments or not all(map(_PLAIN_FLAG.fullmatch, arguments)):
+        if "-S" in arguments or not is_tracked:
             run([])
             return
         portable = [argument.replace(scratch, _SCRATCH) for argument in arguments]
@@ -180,17 +184,22 @@ class BuildCache:
 
 
 def _without_unused_macros(arguments: list[str], contents: Mapping[str, bytes]) -> list[str]:
-    """`contents` are by file. `stdint.h` joins only suffixes to numbers."""
-    texts = [text for file, text in contents.items() if not file.endswith(f"{os.sep}stdint.h")]
+    """`contents` are by file. `UINT32_C` and its kin add U and L to whatever they are given."""
+    texts = [text for file, text in contents.items() if not file.endswith(_JOINS_ONLY_SUFFIXES)]
     values = (macro[2] if (macro := _MACRO.fullmatch(word)) else word for word in arguments)
     line = os.fsencode(" ".join(values).replace(" -U", " ").replace(" -D", " "))
     if any(_scanned(text).joins_words for text in (*texts, line)):
         return arguments
     words = [_scanned(text).words for text in (*contents.values(), line)]
+
+    def is_named(name: bytes) -> bool:
+        is_suffixed = name.endswith((b"U", b"L"))
+        return any(name in w for w in words) or (is_suffixed and is_named(name[:-1]))
+
     return [
         argument
         for argument in arguments
-        if not (macro := _MACRO.fullmatch(argument)) or any(macro[1].encode() in w for w in words)
+        if not (macro := _MACRO.fullmatch(argument)) or is_named(macro[1].encode())
     ]
 
 

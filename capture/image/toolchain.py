@@ -64,6 +64,8 @@ _COMMON_FLAGS = [
     "-fbuiltin",
     "-ffunction-sections",
     "-fdata-sections",
+    "-include",
+    str(PLATFORM / "harness" / "no_precompiled.h"),
 ]
 
 

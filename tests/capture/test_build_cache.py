@@ -1,5 +1,7 @@
 """A build is taken from the cache only if nothing that went into it has changed."""
 
+import subprocess
+
 import pytest
 
 import leakbench
@@ -33,7 +35,10 @@ EDITS = {
 
 
 @pytest.fixture(params=COMPILERS)
-def build(request, project):
+def build(request, project, monkeypatch, tmp_path_factory):
+    # One for each worker: another's copy of an object would name another scratch folder.
+    monkeypatch.setenv("LEAKBENCH_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
     def digest(files=FILES, extra=0, **defines):
         keys = {"include": ["first", "second"], "defines": {"EXTRA": extra, **defines}}
         firmware = project.sources(files, compiler=request.param, **keys)
@@ -76,6 +81,51 @@ def test_a_macro_counts_however_it_is_named(build, text, through):
     assert build(files, **through, HIDDEN=1) != build({}, **through, HIDDEN=2)
 
 
+def test_only_the_compilers_stdint_is_trusted_to_join_nothing_but_suffixes(build):
+    own = {"first/stdint.h": "#define JOIN(a, b) a##b\n"}
+    files = FILES | {"second/deep/inner.h": "#include <stdint.h>\n#define VALUE UINT8_C(1) + X\n"}
+    suffixed = [build(files, X="UINT32_C(ODD)", ODDU=n, ODDUL=n) for n in (1, 2)]
+    assert suffixed[0] != suffixed[1]
+    own["second/deep/inner.h"] = "#include <stdint.h>\n#define VALUE JOIN(HID, DEN)\n"
+    assert build(own, HIDDEN=1) != build({}, HIDDEN=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "through"),
+    [
+        ("#define HAS __has_include\n#if HAS(<late.h>)", {}),
+        ("#define HAS \\\n __has_include\n#if HAS(<late.h>)", {}),
+        ("#define HAS(name) __has_include(<name.h>)\n#if HAS(late)", {}),
+        ("#if HAS", {"HAS": "__has_include(<late.h>)"}),
+    ],
+)
+def test_a_header_that_a_macro_asks_for(build, text, through):
+    choice = f"{text}\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
+    first = build(FILES | {"second/deep/inner.h": choice}, **through)
+    assert build({"first/late.h": ""}, **through) != first
+
+
+@pytest.mark.parametrize("build", COMPILERS[1:], indirect=True)
+def test_the_time_in_a_flag_is_never_remembered(build, monkeypatch):
+    digests = []
+    for epoch in ("1", "2"):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
+        digests.append(build(extra="__TIME__[7]"))
+    assert digests[0] != digests[1]
+
+
+@pytest.mark.parametrize("build", COMPILERS[1:], indirect=True)
+def test_a_precompiled_header_does_not_hide_an_edit(build, project):
+    flags = "-mthumb -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 -O2 -g -ffreestanding"
+    command = ["arm-none-eabi-gcc", *flags.split(), "-fbuiltin", "second/outer.h"]
+    digests = []
+    for value in (1, 2):
+        project.sources(FILES | {"second/outer.h": f"#define VALUE {value}\n"})
+        subprocess.run(command, cwd=project.folder, check=True)
+        digests.append(build({}))
+    assert digests[0] != digests[1]
+
+
 def test_macros_that_choose_headers_are_each_remembered(build, monkeypatch):
     choice = '#if EXTRA\n#include "unrelated.h"\n#endif\n#define VALUE 1\n'
     digests = [build(FILES | {"second/deep/inner.h": choice}), build({}, extra=1)]
@@ -86,6 +136,12 @@ def test_macros_that_choose_headers_are_each_remembered(build, monkeypatch):
 def test_a_file_that_only_the_assembler_reads(build):
     first = build(FILES | {"body.inc": '.include "more.s"\n', "more.s": "movs r0, #1\n"})
     assert build({"more.s": "movs r0, #2\n"}) != first
+
+
+def test_a_directive_that_a_macro_spells(build):
+    text = '#define DO(word) "." #word\n#define VALUE ({ __asm__(DO(incbin) " \\"data\\""); 1; })\n'
+    first = build(FILES | {"second/deep/inner.h": text, "data": "aa"})
+    assert build({"data": "bb"}) != first
 
 
 def test_a_damaged_entry_is_a_miss_and_old_ones_go(tmp_path):
