@@ -108,8 +108,8 @@ class BuildCache:
     ) -> None:
         """`arguments` end with the source. `run` takes further ones, and works in `folder`."""
         scratch, listing = str(output.parent), output.with_suffix(".d")
-        as_macros = _scanned(b"#define " + os.fsencode(" ".join(arguments)))
-        is_tracked = all(map(_PLAIN_FLAG.fullmatch, arguments)) and not as_macros.is_untracked
+        as_macros = b"#define " + os.fsencode(" ".join(arguments))
+        is_tracked = all(map(_PLAIN_FLAG.fullmatch, arguments)) and not _UNTRACKED.search(as_macros)
         # Asked for assembly and a list of dependencies, Zig writes only the list.
         if "-S" in arguments or not is_tracked:
             run([])
@@ -171,7 +171,7 @@ class BuildCache:
         places |= {file.rpartition(os.sep)[0] for file in files}
         # The source is not searched for, but a file named by -include is, from the working folder.
         headers = set(files) - {arguments[-1]}
-        places |= {str(folder)} if {"-include", "-imacros"} & {a[:8] for a in arguments} else set()
+        places.add(str(folder))
         names = {f[len(p) + 1 :] for f in headers for p in places if f.startswith(p + os.sep)}
         names |= {os.sep.join(file.split(os.sep)[-2:]) for file in headers}  # noqa: PTH118, PTH206
         names |= {os.fsdecode(name) for scan in scans for name in scan.probed}
